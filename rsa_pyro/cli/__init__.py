@@ -1,0 +1,46 @@
+"""The `rsa-pyro` command. Command modules import heavy libraries inside their function, so help stays instant."""
+
+import signal
+from importlib import import_module
+from typing import Any
+
+import click
+
+from rsa_pyro.errors import InputError, RSAError
+
+# Command name -> "module:attribute" within this package, in the order that help lists them.
+COMMANDS: dict[str, str] = {
+    # One line per command.
+}
+INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name].split(":")
+        return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # A scheduler's request to stop then unwinds, and cleans up, as Ctrl-C does.
+        earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except RSAError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        finally:
+            signal.signal(signal.SIGTERM, earlier_handler)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="rsa-pyro", prog_name="rsa-pyro")
+def main() -> None:
+    """Rational Speech Act models: fit them to data, compare them, and let them learn."""

@@ -1,0 +1,1 @@
+"""Figures: a DataFrame in, a matplotlib Figure out. Imported only when one is drawn."""

@@ -1,0 +1,79 @@
+"""The look of every figure. It leaves nothing global behind, and needs neither pyplot's state nor a display.
+
+```
+@styled()
+def plot_curves(curves: pd.DataFrame) -> Figure:
+    figure = new_figure(6, 4)
+    sns.lineplot(curves, x="epoch", y="reward", ax=figure.subplots())
+    return figure
+```
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterMathtext, NullFormatter, StrMethodFormatter
+
+PALETTE = sns.color_palette("colorblind")
+_SETTINGS: dict[Any, Any] = {
+    **sns.axes_style("whitegrid"),
+    **sns.plotting_context("notebook", font_scale=0.9),
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.use_mathtext": False,
+    "font.sans-serif": ["DejaVu Sans"],
+    "grid.color": "0.92",
+    "image.cmap": "viridis",
+    "legend.frameon": False,
+    "savefig.dpi": 160,
+    # Labels are users' text, in which "$5 to $10" is a price range.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Apply the style, as `with styled():` or as the decorator `@styled()`."""
+    with mpl.rc_context(_SETTINGS):
+        yield
+
+
+class _StyledFigure(Figure):
+    """Ticks are made only when a figure is drawn, so drawing needs the style too."""
+
+    @styled()
+    def draw(self, renderer: RendererBase) -> None:
+        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
+            # The stock labels of a log axis are mathtext, which would show as its source.
+            if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+                axis.set_minor_formatter(NullFormatter())
+        super().draw(renderer)
+
+    @styled()
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows figures by itself only once pyplot has made one."""
+        png = BytesIO()
+        self.savefig(png, format="png", dpi=100)
+        return png.getvalue()
+
+
+@styled()
+def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
+    """An empty figure of that size in inches. Hand its axes to seaborn as `ax=`."""
+    figure = _StyledFigure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
