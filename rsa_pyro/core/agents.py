@@ -1,0 +1,219 @@
+"""Speakers and listeners. These are the RSA equations, and they stand nowhere else."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+from rsa_pyro.core import axes
+from rsa_pyro.core.axes import Axes
+from rsa_pyro.core.checks import require
+from rsa_pyro.core.conditional import Conditional
+from rsa_pyro.core.question import Question
+from rsa_pyro.core.table import Table, as_table
+from rsa_pyro.core.tabulation import Variables, as_axes, broadcast, flat_weights, tabulate
+from rsa_pyro.core.utility import LogTable
+from rsa_pyro.core.variable import Variable
+from rsa_pyro.errors import ConvergenceError, ModelError
+
+Prior = Conditional | Variables
+"""A distribution, or just the variables, which stand for a flat one."""
+
+
+class LiteralListener(Conditional):
+    """L0(s | u) ∝ P(s) ⟦u⟧(s), over the variables of `prior`."""
+
+    def __init__(self, meaning: Table, *, hears: Variable, prior: Prior | None = None, name: str = "L0") -> None:
+        _require_meaning(meaning, hears, name)
+        weights, inferred = _with_prior(meaning, prior, hears, axes.without(meaning.variables, [hears]), name)
+        if not set(inferred) & set(meaning.variables):
+            raise ModelError(
+                f"{name}: the prior is over {axes.names(inferred)}, but the meaning is over "
+                f"{axes.names(meaning.variables)}. Build both from the same state variable."
+            )
+        super().__init__(weights, inferred, name)
+        self.utterance = hears
+
+
+class LiteralSpeaker(Conditional):
+    """S0(u | s) ∝ π(u) ⟦u⟧(s), with the utterance prior π."""
+
+    def __init__(self, meaning: Table, *, says: Variable, prior: Any = None, name: str = "S0") -> None:
+        _require_meaning(meaning, says, name)
+        super().__init__(*_with_utterance_prior(meaning, prior, says, name), name)
+        self.utterance = says
+
+
+class Speaker(Conditional):
+    """S(u | s) ∝ π(u) exp(α (U(u, s) − cost(u))), where U is log listener(s | u) unless changed.
+
+    - `cost` and `prior` (π) take any form that `tabulate` does. Words left out of a mapping of costs are free.
+      If `prior` is a distribution over further variables, the speaker chooses those along with the utterance.
+    - `question`: the speaker conveys only the answer to it, and is given which question that is.
+    - `utility` replaces U, as in `w * listener.log() + (1 - w) * listener.expect(state)`.
+    - `belief`: a distribution over states, under which the speaker takes the expectation of U.
+    """
+
+    def __init__(
+        self,
+        listener: Conditional,
+        *,
+        alpha: Any = 1.0,
+        cost: Any = None,
+        prior: Any = None,
+        question: Question | None = None,
+        utility: LogTable | Table | None = None,
+        belief: Conditional | None = None,
+        name: str | None = None,
+    ) -> None:
+        says = _utterance_of(listener, "Speaker", "listener", chosen=False)
+        name = name or f"S{listener.depth + 1}"
+        _require_rationality(alpha, name)
+        if question is not None and utility is not None:
+            raise ModelError(f"{name}: put the question inside the utility, as question.project(listener).log().")
+        success = listener if question is None else question.project(listener)
+        if belief is not None:
+            if not isinstance(belief, Conditional):
+                raise ModelError(f"{name}: the belief must be a distribution. Use .normalize(state) on the table.")
+            utility = belief.expect(success.log() if utility is None else utility)
+        if utility is None:
+            weights = success.tempered(alpha)
+        else:
+            weights = utility.exp(alpha) if isinstance(utility, LogTable) else as_table(utility).exp().tempered(alpha)
+            weights = broadcast(weights, axes.union(weights.variables, [says], owner=name))
+            weights.require_weights(f"{name}'s utility")
+        if belief is not None:
+            weights = _product(weights, belief.possible(), name)
+        if cost is not None:
+            cost = tabulate(cost, says, default=0, owner=f"{name}'s cost").plain()
+            cost.require(cost.tensor > -math.inf, lambda at: f"{name}: the cost{at} is NaN or −∞. Give a number.")
+            weights = _product(weights, (-cost).exp().tempered(alpha), name)
+        super().__init__(*_with_utterance_prior(weights, prior, says, name), name)
+        self.utterance, self.depth = says, listener.depth + 1
+        self.topic = tuple(variable for variable in listener.over if variable in self.conditions)
+
+
+class Listener(Conditional):
+    """L(s | u) ∝ P(s) speaker(u | s), over the variables of `prior` and whatever else the speaker chose."""
+
+    def __init__(self, speaker: Conditional, *, prior: Prior | None = None, name: str | None = None) -> None:
+        hears = _utterance_of(speaker, "Listener", "speaker", chosen=True)
+        name = name or f"L{max(speaker.depth, 1)}"
+        weights, inferred = _with_prior(speaker, prior, hears, speaker.topic or speaker.conditions, name)
+        covered = prior.variables if isinstance(prior, Table) else inferred
+        for variable in axes.without(speaker.topic, covered):
+            raise ModelError(
+                f"{name} has no prior for {variable.name!r}, which {speaker.name} talks about. "
+                f"Multiply the prior by one, such as uniform({variable.name})."
+            )
+        also_chosen = axes.without(speaker.over, [hears])
+        for variable in set(also_chosen) & set(inferred):
+            raise ModelError(f"{name}: {speaker.name} chooses {variable.name!r}. Give its prior to the speaker only.")
+        super().__init__(weights, (*inferred, *also_chosen), name)
+        self.utterance, self.depth = hears, speaker.depth
+
+
+def recurse(listener: Conditional, depth: int, *, prior: Prior, **speaker: Any) -> Conditional:
+    """The listener `depth` levels above this one, with the same prior and `Speaker` options at every level."""
+    if not isinstance(depth, int) or depth < 0:
+        raise ModelError(f"The depth must be a whole number, 0 or more, not {depth!r}. For the limit, use fixed_point.")
+    for _ in range(depth):
+        listener = Listener(Speaker(listener, **speaker), prior=prior)
+    return listener
+
+
+def fixed_point(
+    step: Callable[[Conditional], Conditional], start: Conditional, *, tolerance: float = 1e-4, max_depth: int = 20_000
+) -> Conditional:
+    """Apply `step` until every probability is within about `tolerance` of its limit."""
+    agent, last_change = step(start), 0.0
+    for _ in range(max_depth):
+        agent, previous = step(agent), agent
+        change = float((agent - previous).tensor.detach().abs().max())
+        # A small change alone proves little, since at α = 1 the limit can be as far as 1 / depth. So sum the changes
+        # still to come as a geometric series, doubled to cover that case.
+        settled = change < last_change and 2 * change * last_change / (last_change - change) < tolerance
+        if settled or change < 1e-14:
+            return agent
+        last_change = change
+    raise ConvergenceError(
+        f"{start.name} reached no fixed point in {max_depth:,} levels; the last still moved it by {last_change:.2g}. "
+        "Raise tolerance or max_depth, or use recurse for a fixed depth."
+    )
+
+
+def _product(table: Table, factor: Table, owner: str) -> Table:
+    """Multiply by a smaller table of weights."""
+    axes.require_room(axes.union(table.variables, factor.variables, owner=owner), owner=owner)
+    if table.numbers.binary:
+        # The logarithm of the small table now saves that of the product at the next level.
+        factor = Table(factor.numbers.logarithmic(), *factor.variables)
+    return Table.__mul__(table, factor)
+
+
+def _with_prior(likelihood: Table, prior: Any, hears: Variable, states: Axes, owner: str) -> tuple[Table, Axes]:
+    if prior is None or not isinstance(prior, Conditional | Variable | list | tuple):
+        example = states[0].name if states else "state"
+        problem = "is missing" if prior is None else "does not say which variables it is over"
+        raise ModelError(
+            f"{owner}: the prior {problem}. Pass prior=prior({example}, weights), prior=table.normalize({example}), "
+            f"or prior={example} for a flat one."
+        )
+    inferred = prior.over if isinstance(prior, Conditional) else as_axes(prior)
+    if hears in inferred:
+        raise ModelError(f"{owner} hears {hears.name!r}, so cannot infer it. Give an utterance prior to the speaker.")
+    if not isinstance(prior, Conditional):
+        if not any(variable.within for variable in inferred):
+            return broadcast(likelihood, axes.union(likelihood.variables, inferred, owner=owner)), inferred
+        prior = flat_weights(inferred, likelihood.numbers.mantissa)
+    return _product(likelihood, prior, owner), inferred
+
+
+def _with_utterance_prior(weights: Table, prior: Any, says: Variable, owner: str) -> tuple[Table, Axes]:
+    if prior is None:
+        return weights, (says,)
+    if isinstance(prior, Conditional):
+        return _product(weights, prior, owner), axes.union([says], prior.over, owner=owner)
+    prior = tabulate(prior, says, owner=f"{owner}'s utterance prior")
+    _require_weights(prior, f"{owner}'s utterance prior")
+    return _product(weights, prior, owner), (says,)
+
+
+def _require_weights(table: Table, what: str) -> None:
+    table.require_weights(what)
+    require(
+        (table.numbers.mantissa != 0).any(),
+        lambda: ModelError(f"{what} is 0 for every {axes.names(table.variables)}. Make at least one entry positive."),
+    )
+
+
+def _require_meaning(meaning: Any, utterance: Any, owner: str) -> None:
+    if not isinstance(meaning, Table):
+        raise ModelError(f"{owner}: the meaning must be a table. Make one with tabulate(meaning, word, state).")
+    axes.union(meaning.variables, as_axes(utterance), owner=owner)
+    axes.resolve([utterance], meaning.variables, f"{owner}'s meaning")
+    _require_weights(meaning, f"{owner}'s meaning")
+
+
+def _require_rationality(alpha: Any, owner: str) -> None:
+    if isinstance(alpha, Real):
+        if not 0 <= float(alpha) < math.inf:
+            raise ModelError(f"{owner}: alpha is {alpha}. It must be finite and 0 or more.")
+        return
+    table = as_table(alpha)
+    values = table.numbers.value()
+    table.require(
+        (values >= 0) & (values < math.inf),
+        lambda at: f"{owner}: alpha{at} is negative, infinite or NaN. Give it a prior on positive numbers.",
+    )
+
+
+def _utterance_of(partner: Any, agent: str, expected: str, *, chosen: bool) -> Variable:
+    utterance = partner.utterance if isinstance(partner, Conditional) else None
+    if utterance is None or (utterance in partner.over) != chosen:
+        got = partner.name if isinstance(partner, Conditional) else f"a {type(partner).__name__}"
+        raise ModelError(
+            f"A {agent} reasons about a {expected} with all its utterances, but got {got}. "
+            f"Pass the {expected} itself or a marginal of it, before fixing the utterance with .given(...)."
+        )
+    return utterance

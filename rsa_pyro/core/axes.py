@@ -1,0 +1,111 @@
+"""Lining tensors up by the names of their axes. Named axes come first and unnamed batch dimensions last."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rsa_pyro.core.variable import ABSENT, Lookup, Variable, show
+from rsa_pyro.data.memory import require_memory
+from rsa_pyro.errors import ModelError, suggest
+
+Axes = tuple[Variable, ...]
+
+_ALWAYS_FITS = 2**22
+# Normalising a table keeps about this many float64 copies of it alive at once.
+_BYTES_PER_ENTRY = 6 * 8
+
+
+def union(*groups: Iterable[Variable], owner: str = "") -> Axes:
+    by_name: dict[str, Variable] = {}
+    for group in groups:
+        for variable in group:
+            if (first := by_name.setdefault(variable.name, variable)) != variable:
+                raise ModelError(
+                    f"{f'{owner}: two' if owner else 'Two'} different variables are both named {variable.name!r}: "
+                    f"{first} and {variable}. Use one of them in both places, or rename one."
+                )
+    return tuple(by_name.values())
+
+
+def without(variables: Iterable[Variable], removed: Sequence[Variable]) -> Axes:
+    return tuple(variable for variable in variables if variable not in removed)
+
+
+def with_contexts(variables: Sequence[Variable]) -> Axes:
+    """The variables, followed by the contexts that any of them lie within."""
+    return union(variables, (variable.within for variable in variables if variable.within))
+
+
+def names(variables: Iterable[Variable]) -> str:
+    return ", ".join(variable.name for variable in variables)
+
+
+def resolve(wanted: Iterable[Variable | str], variables: Axes, owner: str) -> Axes:
+    """Find variables, or their names, among a table's."""
+    by_name = {variable.name: variable for variable in variables}
+    found = []
+    for item in wanted:
+        name = item.name if isinstance(item, Variable) else item
+        if not isinstance(name, str) or name not in by_name:
+            raise ModelError(f"{owner} has no variable {name!r}. {suggest(name, by_name) if by_name else ''}".strip())
+        found.append(by_name[name])
+    return union(found)
+
+
+def describe(variables: Axes, position: Sequence[int]) -> str:
+    """One entry of a table in words, such as "word = 'blue', state = 2"."""
+    where = dict(zip(variables, position, strict=False))
+    labels = {v: v.lookup.labels[tuple(where.get(axis, 0) for axis in v.lookup.variables)] for v in variables}
+    return ", ".join(
+        f"{variable.name} = {repr(label) if isinstance(label, str) else show(label)}"
+        for variable, label in labels.items()
+    )
+
+
+def require_room(variables: Axes, batch_size: int = 1, owner: str = "") -> None:
+    entries = math.prod(variable.size for variable in variables) * batch_size
+    if entries > _ALWAYS_FITS:
+        axes = " × ".join(f"{variable.name} ({variable.size:,})" for variable in variables)
+        batch = f" × a batch of {batch_size:,}" if batch_size > 1 else ""
+        require_memory(
+            entries * _BYTES_PER_ENTRY,
+            f"{f'{owner}: a' if owner else 'A'} table over {axes}{batch}, with {entries:,} entries,",
+            "Use coarser grids, or sum out or fix a variable before combining it with the others.",
+        )
+
+
+def arrange(tensor: Tensor, variables: Axes, target: Axes, batch_ndim: int) -> Tensor:
+    """View a tensor with its axes in the order of `target`, and length 1 on those that it lacks."""
+    named = len(variables)
+    missing_batch = batch_ndim - (tensor.ndim - named)
+    if variables == target and not missing_batch:
+        return tensor
+    source = {variable.name: dim for dim, variable in enumerate(variables)}
+    order = [source[variable.name] for variable in target if variable.name in source]
+    if order != sorted(order):
+        tensor = tensor.permute(*order, *range(named, tensor.ndim))
+    if len(target) == named and not missing_batch:
+        return tensor
+    sizes = iter(tensor.shape)
+    shape = [next(sizes) if variable.name in source else 1 for variable in target]
+    return tensor.reshape(*shape, *[1] * missing_batch, *sizes)
+
+
+class Positions(NamedTuple):
+    """Positions on one axis, as a function of other variables and of the batch."""
+
+    variables: Axes
+    tensor: Tensor
+
+
+def locate(variable: Variable, lookup: Lookup, owner: str) -> Positions:
+    """Where a lookup's labels lie on a variable's axis; `ABSENT` for padding and for labels that a context lacks."""
+    variables = union(lookup.variables, [variable.within] if variable.within else [])
+    labels = lookup.labels.reshape(lookup.labels.shape + (1,) * (len(variables) - len(lookup.variables)))
+    contexts = np.arange(len(variable.tallies)).reshape([-1 if v == variable.within else 1 for v in variables])
+    index = np.frompyfunc(lambda label, at: ABSENT if label is None else variable.index(label, at, owner), 2, 1)
+    return Positions(variables, torch.as_tensor(np.asarray(index(labels, contexts), dtype=np.int64)))

@@ -1,0 +1,255 @@
+"""Tables: tensors whose axes are variables, with arithmetic that aligns them by name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rsa_pyro.core import axes, indexing, scaled
+from rsa_pyro.core.axes import Axes, Positions
+from rsa_pyro.core.checks import require
+from rsa_pyro.core.display import Displayable
+from rsa_pyro.core.scaled import Scaled
+from rsa_pyro.core.variable import Variable
+from rsa_pyro.errors import ModelError
+
+if TYPE_CHECKING:
+    from rsa_pyro.core.conditional import Conditional
+    from rsa_pyro.core.utility import LogTable
+
+
+class Table(Displayable):
+    """A number for each combination of some variables' values. Make one with `tabulate`.
+
+    `Table(tensor, *variables)` wraps a tensor as it lies: the variables' axes first, then any batch dimensions.
+    Those broadcast from the right, as Pyro's plates do, and so does a bare tensor in arithmetic.
+    """
+
+    __array_ufunc__ = None
+    name = "The table"
+
+    def __init__(self, values: Tensor | np.ndarray | Scaled, *variables: Variable) -> None:
+        if not isinstance(values, Scaled):
+            tensor = values if isinstance(values, Tensor) else torch.as_tensor(np.array(values, dtype=float))
+            sizes = tuple(variable.size for variable in variables)
+            if len(axes.union(variables)) < len(variables):
+                raise ModelError(f"A table cannot have one variable on two axes: {axes.names(variables)}. Rename one.")
+            if tensor.shape[: len(sizes)] != sizes:
+                raise ModelError(
+                    f"A table over ({axes.names(variables)}) needs the shape {sizes}, not {tuple(tensor.shape)}."
+                )
+            complete = axes.with_contexts(variables)
+            tensor = axes.arrange(tensor, variables, complete, tensor.ndim - len(variables))
+            values, variables = Scaled(tensor if tensor.is_floating_point() else tensor.double()), complete
+        self.variables: Axes = variables
+        self.numbers = values
+        """The entries; an axis that they do not depend on may have length 1."""
+        self._value: Callable[[], Tensor] = values.value
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.numbers.shape[len(self.variables) :]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*(variable.size for variable in self.variables), *self.batch_shape)
+
+    @property
+    def tensor(self) -> Tensor:
+        """The entries, with axes in the order of `variables`, then the batch."""
+        return _expand(self._value(), self.shape)
+
+    def to_tensor(self, *variables: Variable | str) -> Tensor:
+        """The entries, with these axes first and in this order."""
+        order = axes.union(self.resolve(variables), self.variables)
+        return axes.arrange(self.tensor, self.variables, order, len(self.batch_shape))
+
+    def resolve(self, wanted: Iterable[Variable | str]) -> Axes:
+        return axes.resolve(wanted, self.variables, self.name)
+
+    def plain(self) -> Table:
+        """The same entries as ordinary floats, which are quicker to sum but can underflow."""
+        return Table(Scaled(self._value()), *self.variables)
+
+    def to(self, *destination: Any) -> Table:
+        """A copy with another dtype or device, as `Tensor.to`."""
+        return Table(self.numbers.map(lambda tensor: tensor.to(*destination)), *self.variables)
+
+    def at(self, **where: Any) -> Table:
+        """Pick entries. Each variable takes a label, a tensor of positions, or a variable or lookup of labels."""
+        numbers, variables = indexing.select(self.numbers, self.variables, where, self.name)
+        return Table(numbers, *variables)
+
+    def take(self, positions: Mapping[Variable, Positions]) -> Table:
+        """Pick entries by positions that are known to be valid."""
+        numbers, variables = indexing.gather(self.numbers, self.variables, positions)
+        return Table(numbers, *variables)
+
+    def sum(self, *variables: Variable | str) -> Table:
+        """Sum out these variables."""
+        if not (summed := self.resolve(variables)):
+            return self
+        numbers, dims = self._spread_over(summed)
+        total = numbers.reduced(lambda t: t.sum(dims, keepdim=True), lambda t: t.amax(dims, keepdim=True))
+        return Table(total.map(lambda tensor: tensor.squeeze(dims)), *axes.without(self.variables, summed))
+
+    def normalize(self, *variables: Variable | str, name: str = "P") -> Conditional:
+        """The distribution over these variables, given the others, in proportion to the entries."""
+        from rsa_pyro.core.conditional import Conditional
+
+        self.require_weights(f"{name}'s weights")
+        return Conditional(self, self.resolve(variables), name)
+
+    def _spread_over(self, reduced: Axes) -> tuple[Scaled, tuple[int, ...]]:
+        """The numbers at full length on these axes and zero in their padding, and where the axes lie."""
+        for variable in axes.without(self.variables, reduced):
+            if variable.within in reduced:
+                raise ModelError(
+                    f"{self.name}: the values of {variable.name!r} differ with its context, so that context cannot "
+                    f"be summed out or inferred alone. Sum out {variable.name!r} too, or make it an ordinary variable."
+                )
+        table = self
+        for variable in reduced:
+            if variable.is_padded:
+                present = torch.as_tensor(variable.counts > 0).to(self.numbers.mantissa)
+                table = Table.__mul__(table, Table(Scaled(present, binary=True), *variable.lookup.variables))
+        dims = tuple(self.variables.index(variable) for variable in reduced)
+        mantissa = table.numbers.mantissa
+        shape = [self.variables[dim].size if dim in dims else size for dim, size in enumerate(mantissa.shape)]
+        return table.numbers._replace(mantissa=_expand(mantissa, tuple(shape))), dims
+
+    def log(self) -> LogTable:
+        from rsa_pyro.core.utility import LogTable
+
+        return LogTable.of(self)
+
+    def exp(self) -> Table:
+        return Table(scaled.exp(self._value()), *self.variables)
+
+    def apply(self, function: Callable[[Tensor], Tensor]) -> Table:
+        """Apply an elementwise torch function, such as `torch.sigmoid`."""
+        return Table(Scaled(function(self._value())), *self.variables)
+
+    def tempered(self, exponent: Any) -> Table:
+        """Weights raised to a power without underflow. A zero stays zero, even to the power 0."""
+        if isinstance(exponent, Real):
+            return Table(self.numbers.tempered(float(exponent)), *self.variables)
+        return self._combine(exponent, lambda base, power: base.tempered(power.value()))
+
+    def require(self, holds: Tensor, explain: Callable[[str], str]) -> None:
+        """Raise a `ModelError` unless `holds`, laid out as this table; `explain` gets the first bad entry in words."""
+
+        def error() -> ModelError:
+            position = (~holds).nonzero()[0].tolist()
+            return ModelError(explain(f" at {axes.describe(self.variables, position)}" if self.variables else ""))
+
+        require(holds, error)
+
+    def require_weights(self, what: str) -> None:
+        mantissa, scale, _ = self.numbers
+        holds = (mantissa >= 0) & (mantissa < math.inf)
+        self.require(
+            holds if scale is None else holds & (scale < math.inf),
+            lambda at: f"{what}: the entry{at} is negative, infinite or NaN. Weights must be finite and 0 or more.",
+        )
+
+    def _combine(self, other: Any, operation: Callable[[Scaled, Scaled], Scaled]) -> Table:
+        if (other := self._operand(other)) is None:
+            return NotImplemented
+        variables, (first, second) = align(self, other)
+        return Table(operation(first, second), *variables)
+
+    def _operand(self, other: Any) -> Table | None:
+        if isinstance(other, Real):
+            return Table(Scaled(self.numbers.mantissa.new_full((), float(other))))
+        if isinstance(other, list | tuple | dict | np.ndarray):
+            raise ModelError(
+                f"{self.name}: a {type(other).__name__} has no named axes. Use tabulate(values, variable)."
+            )
+        if isinstance(other, Tensor):
+            return Table(other)
+        if isinstance(other, Variable):
+            return other.table
+        return other if isinstance(other, Table) else None
+
+    def __mul__(self, other: Any) -> Table:
+        return self._combine(other, Scaled.times)
+
+    def __add__(self, other: Any) -> Table:
+        return self._combine(other, Scaled.plus)
+
+    def __rmul__(self, other: Any) -> Table:
+        return self._combine(other, Scaled.times)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Table:
+        return Table(Scaled(-self.numbers.mantissa, self.numbers.scale), *self.variables)
+
+    def __sub__(self, other: Any) -> Table:
+        return self._combine(other, lambda first, second: Scaled(first.value() - second.value()))
+
+    def __rsub__(self, other: Any) -> Table:
+        return self._combine(other, lambda first, second: Scaled(second.value() - first.value()))
+
+    def __truediv__(self, other: Any) -> Table:
+        return self._combine(other, Scaled.over)
+
+    def __rtruediv__(self, other: Any) -> Table:
+        return self._combine(other, lambda first, second: second.over(first))
+
+    def __pow__(self, exponent: Any) -> Table:
+        if isinstance(exponent, int) and exponent > 0:
+            sign = self.numbers.mantissa.detach().sign()
+            sign = Table(Scaled(torch.where(sign == 0, 1, sign)), *self.variables)
+            magnitude = (self * sign).tempered(exponent)
+            return magnitude * sign if exponent % 2 else magnitude
+        self.require_weights(f"{self.name}, raised to a power")
+        return self.tempered(exponent)
+
+    def __float__(self) -> float:
+        if math.prod(self.shape) != 1:
+            over = axes.names(self.variables) or "a batch"
+            raise ModelError(f"{self.name} is not one number: it varies over {over}. Pick an entry with .at(...).")
+        return float(self.tensor.detach())
+
+    def __bool__(self) -> bool:
+        raise ModelError("A table is neither true nor false. For 'and', multiply meanings; for 'not', use 1 - meaning.")
+
+
+def align(*tables: Table) -> tuple[Axes, list[Scaled]]:
+    """The tables' numbers on common axes, with one dtype and device."""
+    variables = axes.union(*(table.variables for table in tables))
+    batch_shapes = [table.batch_shape for table in tables]
+    batch_ndim = max(map(len, batch_shapes))
+    axes.require_room(variables, math.prod(np.broadcast_shapes(*batch_shapes)) if batch_ndim else 1)
+    # A bare parameter takes the precision of the table that it meets.
+    leading = [table for table in tables if table.variables] or tables
+    dtype = max((table.numbers.mantissa.dtype for table in leading), key=lambda dtype: dtype.itemsize)
+    device = max((table.numbers.mantissa.device for table in tables), key=lambda device: device.type != "cpu")
+
+    def place(table: Table) -> Scaled:
+        return table.numbers.map(lambda t: axes.arrange(t.to(device, dtype), table.variables, variables, batch_ndim))
+
+    return variables, [place(table) for table in tables]
+
+
+def as_table(value: Any) -> Table:
+    """A number, tensor, numeric variable or table, as a table."""
+    if isinstance(value, Table):
+        return value
+    if isinstance(value, Variable):
+        return value.table
+    if isinstance(value, Tensor | Real):
+        return Table(value if isinstance(value, Tensor) else np.array(value))
+    raise ModelError(f"Expected a number, a tensor or a table, not {value!r}. Use tabulate(values, variable).")
+
+
+def _expand(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return tensor if tensor.shape == shape else tensor.expand(shape)
