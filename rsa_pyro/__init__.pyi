@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from .core import Conditional as Conditional
 from .core import Listener as Listener
 from .core import LiteralListener as LiteralListener

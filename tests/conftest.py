@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of the published studies' files. Tests never download them."""
+    folder = os.environ.get("RSA_PYRO_DATA")
+    if not folder:
+        pytest.skip("needs the published data: set RSA_PYRO_DATA to a folder that holds them (see docs/data.md)")
+    # A mistyped folder must not turn every real-data test into a download.
+    assert Path(folder).is_dir(), f"RSA_PYRO_DATA is set to {folder}, which is not a folder"
+    return Path(folder)
