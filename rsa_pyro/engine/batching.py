@@ -1,0 +1,104 @@
+"""Evaluate a function that was written for one input on many inputs."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from rsa_pyro.engine.batch_last import Player
+from rsa_pyro.engine.tape import record
+
+MOST_RECORDINGS = 8
+CHUNK_ELEMENTS = 2**18  # of the largest temporary: enough to hide the cost of a call, few enough to stay in cache
+SHORTEST_ROW = 16  # shorter rows waste the vector units, so cache yields to this
+MOST_ELEMENTS = 2**23  # and this yields to memory
+
+
+class Batched:
+    """`function` maps a dict of tensors to a dict of tensors. This does the same along a leading axis of each.
+
+    The function is recorded once and its tape played for whole chunks. An input that would take another branch, or fail
+    a check, is recorded afresh or run by itself, so it behaves as in a loop and raises the function's own error.
+    A function that cannot be recorded is looped over. It must depend on nothing that changes between calls.
+
+    The function, its inputs and its outputs stay on the CPU. Only the tape is played on `device`.
+    """
+
+    def __init__(
+        self, function: Callable[[dict[str, Tensor]], Mapping[str, Tensor]], device: torch.device | str = "cpu"
+    ) -> None:
+        self._function, self._device = function, torch.device(device)
+        self._recordings = 0
+        self._names: list[str] = []
+        self._results: list[str] | None = None
+        self.players: list[Player] = []
+
+    def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        self._names = self._names or list(inputs)
+        outputs = self._evaluate([inputs[name] for name in self._names], 0)
+        return dict(zip(self._results or [], outputs, strict=True))
+
+    def _one(self, *row: Tensor) -> list[Tensor]:
+        result = self._function(dict(zip(self._names, row, strict=True)))
+        self._results = self._results or list(result)
+        return [torch.as_tensor(result[name]) for name in self._results]
+
+    def _loop(self, inputs: list[Tensor]) -> list[Tensor]:
+        rows = [self._one(*(value.clone() for value in row)) for row in zip(*inputs, strict=True)]
+        return [torch.stack(column).detach() for column in zip(*rows, strict=True)]
+
+    def _evaluate(self, inputs: list[Tensor], path: int) -> list[Tensor]:
+        """The outputs for inputs that follow none of the tapes before number `path`."""
+        if path == len(self.players):
+            self._record(inputs)
+        if path == len(self.players):
+            return self._loop(inputs)
+        player = self.players[path]
+        try:
+            outputs, holds = _play(player, inputs)
+        except (RuntimeError, IndexError):  # an input may have run past the check that would have stopped it
+            return self._loop(inputs)
+        if holds.all():
+            return outputs
+        if player.random:  # to draw again only where a branch differed would bias the draws
+            return self._loop(inputs)
+        others = self._evaluate([x[~holds] for x in inputs], path + 1)
+        return [x.index_put((~holds,), other.to(x)) for x, other in zip(outputs, others, strict=True)]
+
+    def _record(self, inputs: list[Tensor]) -> None:
+        """Add a tape, if one can be made that agrees with the function on another input too."""
+        for row in range(len(inputs[0])):
+            if self._recordings == MOST_RECORDINGS:
+                return
+            self._recordings += 1
+            if (tape := record(self._one, *(x[row] for x in inputs))) is None:
+                continue
+            last = [x[-1:] for x in inputs]
+            try:
+                player = Player(tape, self._device)
+                played, holds = player(*(x[[row, -1]] for x in inputs))
+            except (RuntimeError, IndexError):  # an operation that not even vmap can batch
+                continue
+            if player.random or not holds[1] or all(map(_agree, played, self._loop(last))):
+                self.players.append(player)
+                return
+
+
+def _agree(played: Tensor, looped: Tensor) -> bool:
+    # Loose enough for a function that computes partly in float32.
+    return played[1:].shape == looped.shape and torch.allclose(played[1:].to(looped), looped, 1e-5, 1e-6, True)
+
+
+def _play(player: Player, inputs: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+    size = len(inputs[0])
+    chunk = max(CHUNK_ELEMENTS // player.widest // SHORTEST_ROW, 1) * SHORTEST_ROW
+    chunk = max(1, min(chunk, MOST_ELEMENTS // player.widest))
+    if size <= chunk:
+        return player(*inputs)
+    gathered: list[Tensor] = []
+    for start in range(0, size, chunk):
+        outputs, holds = player(*(x[start : start + chunk] for x in inputs))
+        gathered = gathered or [part.new_empty(size, *part.shape[1:]) for part in (*outputs, holds)]
+        for whole, part in zip(gathered, (*outputs, holds), strict=True):
+            whole[start : start + chunk] = part
+    return gathered[:-1], gathered[-1]

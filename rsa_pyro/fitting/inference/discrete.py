@@ -1,0 +1,96 @@
+"""Sum discrete latent sites out with Pyro's enumeration, and draw them back afterwards."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from pyro.infer import config_enumerate, infer_discrete
+from pyro.infer.mcmc.util import TraceEinsumEvaluator
+from pyro.poutine import Trace
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor
+
+from rsa_pyro.errors import ModelError
+from rsa_pyro.fitting.inference.sites import Site, run, sample_sites, weighted_log_prob
+
+
+class Enumeration:
+    """The discrete sites `names` of a program, one run of which is `trace`."""
+
+    def __init__(self, trace: Trace, names: list[str]) -> None:
+        self.names = names
+        for name in names:
+            site = trace.nodes[name]
+            if not site["fn"].has_enumerate_support:
+                raise ModelError(
+                    f"The discrete parameter {name!r} cannot be summed out. Give it a prior with finitely many values "
+                    "(Bernoulli or Categorical), and use pyro.plate in place of to_event."
+                )
+            if site["mask"] is not None or not (torch.as_tensor(site["scale"]) == 1).all():
+                raise ModelError(f"The discrete parameter {name!r} is scaled or masked. Scale or mask only the data.")
+        frames = [frame for site in sample_sites(trace) for frame in site["cond_indep_stack"] if frame.vectorized]
+        self.depth = max((-frame.dim for frame in frames), default=0)
+        for site in sample_sites(trace):
+            plated = {frame.dim for frame in site["cond_indep_stack"] if frame.vectorized}
+            shape = () if site["infer"].get("_deterministic") else weighted_log_prob(site).shape
+            if any(length > 1 and axis not in plated for axis, length in enumerate(shape, -len(shape))):
+                raise ModelError(
+                    f"To sum out {names[0]!r}, every axis of {site['name']!r} must belong to a pyro.plate or be "
+                    "declared with to_event."
+                )
+
+    def score(self, program: Callable[[], Any]) -> tuple[Tensor, Tensor]:
+        """The log prior of the continuous sites and the log likelihood, with the discrete sites summed out."""
+        enumerated = poutine.enum(config_enumerate(program), first_available_dim=-1 - self.depth)
+        try:
+            trace = _with_weights_folded_in(run(enumerated))
+        except (RuntimeError, IndexError) as error:
+            raise ModelError(
+                f"The model cannot take all values of {self.names[0]!r} at once, as summing it out needs: {error}\n"
+                "Use it to index tensors or in torch.where, never in an `if`."
+            ) from error
+        prior = trace.copy()
+        for site in sample_sites(trace):
+            if site["is_observed"]:
+                prior.remove_node(site["name"])
+        log_prior, log_joint = (TraceEinsumEvaluator(part, True, self.depth).log_prob(part) for part in (prior, trace))
+        return log_prior, log_joint - log_prior
+
+    def draw(self, program: Callable[[], Any]) -> dict[str, Tensor]:
+        """One draw of the discrete sites from their posterior."""
+        posterior = infer_discrete(config_enumerate(_ScalesInside()(program)), first_available_dim=-1 - self.depth)
+        trace = run(posterior)
+        return {name: trace.nodes[name]["value"] for name in self.names}
+
+
+def _with_weights_folded_in(trace: Trace) -> Trace:
+    trace = prune_subsample_sites(trace)
+    for site in list(sample_sites(trace)):
+        if site["infer"].get("_deterministic"):
+            trace.remove_node(site["name"])
+        else:
+            site["log_prob"] = site["unscaled_log_prob"] = weighted_log_prob(site)
+            site["scale"], site["mask"] = 1.0, None
+    return trace
+
+
+class _Scored(dist.TorchDistribution):
+    """Stands in for the distribution of a site whose log probability is already known."""
+
+    def __init__(self, log_prob: Tensor, event_shape: torch.Size) -> None:
+        self._log_prob = log_prob
+        super().__init__(log_prob.shape, event_shape, validate_args=False)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._log_prob
+
+
+class _ScalesInside(Messenger):
+    """Pyro's `infer_discrete` ignores scales, so this hands it observed sites that are scaled already."""
+
+    def _pyro_sample(self, site: Site) -> None:
+        if site["is_observed"] and not site["infer"].get("_deterministic"):
+            site.update(fn=_Scored(weighted_log_prob(site), site["fn"].event_shape), scale=1.0, mask=None)

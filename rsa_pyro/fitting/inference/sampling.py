@@ -1,0 +1,77 @@
+"""Choose a sampler and run it."""
+
+import math
+import time
+
+import torch
+
+from rsa_pyro.data.memory import require_memory
+from rsa_pyro.errors import ConvergenceError, InputError, suggest
+from rsa_pyro.fitting.inference.density import Density, isolated
+from rsa_pyro.fitting.inference.draws import KEPT_PER_EFFECTIVE_DRAW, Draws, Progress, diagnose
+from rsa_pyro.fitting.inference.hmc import hmc
+from rsa_pyro.fitting.inference.independence import smc
+from rsa_pyro.fitting.inference.nuts import nuts
+from rsa_pyro.fitting.inference.svi import svi
+
+_SAMPLERS = {"smc": smc, "hmc": hmc, "nuts": nuts, "svi": svi}
+SAMPLERS = ("auto", *_SAMPLERS)
+MOST_SMC_DIMENSIONS = 20
+MOST_SMC_DIMENSIONS_ON_REQUEST = 100
+
+
+def sample(
+    density: Density, sampler: str = "auto", *, seed: int = 0, ess: float = 1000, progress: Progress | None = None
+) -> Draws:
+    """Draw from the posterior until every parameter has R-hat ≤ 1.01, a bulk ESS of `ess` and a tail ESS of half that.
+
+    Raises `ConvergenceError` if that cannot be reached. The same seed gives the same draws.
+    """
+    if sampler not in SAMPLERS:
+        raise InputError(f"There is no sampler {sampler!r}. {suggest(sampler, SAMPLERS)}")
+    if not 1 <= ess < math.inf:
+        raise InputError(f"The effective sample size must be a number of at least 1, not {ess}.")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"The seed must be a whole number from 0 to 2^63 − 1, not {seed}.")
+    if sampler == "smc" and density.dimension > MOST_SMC_DIMENSIONS_ON_REQUEST:
+        raise InputError(
+            f"SMC takes at most {MOST_SMC_DIMENSIONS_ON_REQUEST} parameters, and this model has {density.dimension}. "
+            'Use sampler="hmc".'
+        )
+    copies = 8 * KEPT_PER_EFFECTIVE_DRAW  # proposals, chains before thinning, and the diagnostics' own
+    require_memory(8 * copies * ess * (density.dimension + 8), f"An ESS of {ess:,.0f}", "Ask for a smaller one.")
+    started = time.perf_counter()
+    with isolated(seed):
+        draws = _run(density, sampler, ess, progress or (lambda description, done, total: None))
+        draws.add(density.draw_discrete(draws.points.flatten(0, 1)))
+    draws.values = {name: draws.values[name] for name in density.shapes}
+    draws.seconds = time.perf_counter() - started
+    return draws
+
+
+def _run(density: Density, sampler: str, ess: float, progress: Progress) -> Draws:
+    if not density.dimension:
+        return _exact(density, ess)
+    if sampler != "auto":
+        draws = _SAMPLERS[sampler](density, ess, progress)
+        draws.sampler = sampler
+        return draws
+    if density.dimension > MOST_SMC_DIMENSIONS:
+        return _run(density, "hmc", ess, progress)
+    try:
+        return _run(density, "smc", ess, progress)
+    except ConvergenceError:
+        draws = _run(density, "hmc", ess, progress)
+        draws.notes.append("SMC did not converge, so HMC was used.")
+        return draws
+
+
+def _exact(density: Density, ess: float) -> Draws:
+    """With no continuous parameter there is nothing to approximate."""
+    nowhere = density.typical_points[:1]
+    log_evidence = float(density.log_prob(nowhere))
+    if log_evidence == -math.inf:
+        density.explain(nowhere[0])
+    draws = diagnose(density, torch.zeros((4, math.ceil(ess / 2), 0) if density.discrete else (1, 1, 0)))
+    draws.sampler, draws.log_evidence, draws.log_evidence_se = "exact", log_evidence, 0.0
+    return draws
