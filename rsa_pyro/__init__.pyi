@@ -8,6 +8,7 @@ from .core import Question as Question
 from .core import Speaker as Speaker
 from .core import Table as Table
 from .core import Variable as Variable
+from .core import discretize as discretize
 from .core import fixed_point as fixed_point
 from .core import prior as prior
 from .core import recurse as recurse

@@ -2,6 +2,7 @@
 
 from rsa_pyro.core.agents import Listener, LiteralListener, LiteralSpeaker, Speaker, fixed_point, recurse
 from rsa_pyro.core.conditional import Conditional
+from rsa_pyro.core.discretize import discretize
 from rsa_pyro.core.question import Question
 from rsa_pyro.core.table import Table
 from rsa_pyro.core.tabulation import prior, tabulate, uniform
@@ -18,6 +19,7 @@ __all__ = [
     "Speaker",
     "Table",
     "Variable",
+    "discretize",
     "fixed_point",
     "prior",
     "recurse",

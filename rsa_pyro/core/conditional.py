@@ -32,6 +32,10 @@ class Conditional(Table):
     topic: Axes = ()
     """What a speaker means to convey, and so what its listener needs a prior for."""
     depth = 0
+    _has_dead_rows = True
+    """False if every input is known to leave an option."""
+    _factors: Table | None = None
+    """The product that a joint distribution was normalised from, so that the order of multiplying cannot matter."""
 
     def __init__(self, weights: Table, over: Axes, name: str, *, normalized: bool = False) -> None:
         if not over:
@@ -44,6 +48,15 @@ class Conditional(Table):
         numbers, value = numbers.normalized(dims)
         super().__init__(numbers, *weights.variables)
         self._value = value
+
+    @staticmethod
+    def of_weights(weights: Table, over: Axes, explain: Callable[[str], str] | None) -> Conditional:
+        """A prior. `explain` words the error for a row of zeros, and is None if there can be no such row."""
+        result = Conditional(weights, over, "P")
+        if explain:
+            result.require_options(explain)
+        result._has_dead_rows = False
+        return result
 
     @property
     def conditions(self) -> Axes:
@@ -68,7 +81,7 @@ class Conditional(Table):
             )
         return variables
 
-    def given(self, *variables: Variable | str, **labels: Any) -> Conditional:
+    def given(self, /, *variables: Variable | str, **labels: Any) -> Conditional:
         """Condition on labels, and on whole variables, which stay as axes. What was inferred is renormalised."""
         known = self.resolve([*variables, *labels])
         over = axes.without(self.over, known)
@@ -93,7 +106,7 @@ class Conditional(Table):
             return self
         return self._derive(self.sum(*axes.without(self.over, kept)), kept, normalized=True)
 
-    def prob(self, **labels: Any) -> Tensor:
+    def prob(self, /, **labels: Any) -> Tensor:
         """One probability, such as `listener.prob(price=30, word="expensive")`. Unnamed outcomes are summed out."""
         named = self.resolve(labels)
         for variable in axes.without(self.conditions, named):
@@ -106,9 +119,9 @@ class Conditional(Table):
     @overload
     def expect(self, values: Table | Variable) -> Table: ...
     def expect(self, values: LogTable | Table | Variable) -> LogTable | Table:
-        """The expectation of a table, for use in a utility. Impossible outcomes add 0, even against −∞."""
-        values = values if isinstance(values, LogTable) else as_table(values)
-        return (values * self).sum(*self.over)
+        """The expectation of a table, for use in a utility. Impossible outcomes add 0, even against log 0."""
+        weighted = values * self if isinstance(values, LogTable) else Table.__mul__(as_table(values), self)
+        return weighted.sum(*self.over)
 
     def entropy(self) -> Table:
         return -self.expect(self.log()).plain()
@@ -152,16 +165,28 @@ class Conditional(Table):
         possible.require(possible.tensor > 0, explain)
 
     def __mul__(self, other: Any) -> Table:
-        """The product of distributions over different variables is their joint distribution."""
-        product = super().__mul__(other)
-        if not isinstance(other, Conditional) or set(self.over) & set(other.over):
-            return product
-        if set(self.over) & set(other.variables) and set(other.over) & set(self.variables):
-            return product  # Each is given the other, so the chain rule does not apply.
-        return Conditional(product, (*self.over, *other.over), "P", normalized=True)
+        """The product of distributions over different variables is their joint distribution.
 
-    def distribution(self, **given: Any) -> Choice:
-        """The Pyro distribution over `over`. Each condition takes a label, a list of labels or a tensor of positions."""
+        An input that leaves the other factor no option is ruled out, and the rest is renormalised.
+        """
+        if not isinstance(other, Conditional) or set(self.over) & set(other.over):
+            return super().__mul__(other)
+        later = [a for a, b in ((self, other), (other, self)) if set(b.over) & set(a.variables)]
+        if len(later) == 2:
+            return super().__mul__(other)  # Each is given the other, so the chain rule does not apply.
+        first, second = (factor if factor._factors is None else factor._factors for factor in (self, other))
+        product = Table.__mul__(first, second)
+        leaks = first is not self or second is not other or any(factor._has_dead_rows for factor in later)
+        joint = Conditional(product, (*self.over, *other.over), "P", normalized=not leaks)
+        joint._factors = product if leaks else None
+        joint._has_dead_rows = self._has_dead_rows or other._has_dead_rows
+        return joint
+
+    def to(self, *destination: Any) -> Conditional:
+        return self._derive(super().to(*destination), self.over, normalized=True)
+
+    def distribution(self, /, **given: Any) -> Choice:
+        """The Pyro distribution over `over`. A condition takes a label, a list of labels or a tensor of positions."""
         self.resolve(given)
         for variable in self.over:
             if variable.name in given:
@@ -185,8 +210,10 @@ class Conditional(Table):
     def _positions(self, variable: Variable, labels: Any, given: dict[str, Any]) -> Tensor:
         if isinstance(labels, Tensor):
             return indexing.checked_positions(variable, labels, self.name)
-        if isinstance(labels, list) or getattr(labels, "ndim", 0):
+        if isinstance(labels, list):
             labels = np.fromiter(labels, dtype=object)
+        elif hasattr(labels, "__array__"):
+            labels = np.asarray(labels, dtype=object)
         else:
             labels = np.fromiter([labels], dtype=object).reshape(())
         within = variable.within
@@ -204,7 +231,7 @@ class Conditional(Table):
         """A sampled value as one tensor of positions for each variable, ready to pass to another agent."""
         return {variable.name: part for variable, part in Choice.unravel(self.over, value).items()}
 
-    def labels(self, value: Tensor, **contexts: Any) -> Any:
+    def labels(self, value: Tensor, /, **contexts: Any) -> Any:
         """The labels that a sampled value stands for, as nested lists; tuples if there are several variables."""
         columns = []
         for variable, positions in Choice.unravel(self.over, value).items():

@@ -206,8 +206,10 @@ class Table(Displayable):
 
     def __pow__(self, exponent: Any) -> Table:
         if isinstance(exponent, int) and exponent > 0:
-            sign = self.numbers.mantissa.detach().sign()
-            sign = Table(Scaled(torch.where(sign == 0, 1, sign)), *self.variables)
+            if exponent <= 2:
+                return self if exponent == 1 else Table.__mul__(self, self)
+            mantissa = self.numbers.mantissa
+            sign = Table(Scaled(torch.where(mantissa < 0, -1, torch.ones_like(mantissa))), *self.variables)
             magnitude = (self * sign).tempered(exponent)
             return magnitude * sign if exponent % 2 else magnitude
         self.require_weights(f"{self.name}, raised to a power")

@@ -57,14 +57,15 @@ def prior(variables: Variables, weights: Any, *, given: Variables = (), default:
     owner = f"The prior over {axes.names(over)}"
     table = broadcast(tabulate(weights, *conditions, *over, default=default, owner=owner), (*conditions, *over))
     table.require_weights(owner)
-    result = Conditional(table, over, "P")
-    result.require_options(lambda at: f"{owner}: all weights{at} are 0. Give at least one value a positive weight.")
-    return result
+    unreachable = f" If that case cannot arise, use tabulate(...).normalize({axes.names(over)})." if conditions else ""
+    return Conditional.of_weights(
+        table, over, lambda at: f"{owner}: all weights{at} are 0. Give some value a positive weight.{unreachable}"
+    )
 
 
 def uniform(*variables: Variable) -> Conditional:
     """The flat distribution over these variables."""
-    return Conditional(flat_weights(as_axes(variables)), variables, "P")
+    return Conditional.of_weights(flat_weights(as_axes(variables)), variables, None)
 
 
 def flat_weights(variables: Axes, like: Tensor | None = None) -> Table:

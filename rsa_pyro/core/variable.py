@@ -58,6 +58,8 @@ class Variable:
     """
 
     __array_ufunc__ = None
+    name: str
+    within: Variable | None
 
     def __init__(
         self,
