@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+# Tests change folders, so a relative path would stop leading there.
+if os.environ.get("RSA_PYRO_DATA"):
+    os.environ["RSA_PYRO_DATA"] = str(Path(os.environ["RSA_PYRO_DATA"]).expanduser().resolve())
+
 
 @pytest.fixture(scope="session")
 def real_data():

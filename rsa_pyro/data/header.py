@@ -27,11 +27,14 @@ def find_header(rows: Rows, expected: Collection[str]) -> Header | None:
     if not filled:
         return None
     keys = set(map(name_key, expected))
-    n_known = {at: len(keys.intersection(map(name_key, cells.values()))) for at, cells in filled.items()}
+    spelled = {at: set(map(name_key, cells.values())) for at, cells in filled.items()}
+    n_known = {at: len(keys & names) for at, names in spelled.items()}
     position = _first_full_row(filled)
     # A single match may be a title's word or a response, so it does not outweigh the table's shape.
     if max(n_known.values()) > max(n_known[position], 1):
         position = max(n_known, key=n_known.__getitem__)
+    # Where two tables are stacked, the first must not pass for a title.
+    position = next((at for at in filled if at < position - 1 and len(spelled[at] & spelled[position]) > 1), position)
     cells = filled[position]
     return Header(position, n_known[position], [cells.get(column, "") for column in range(max(cells) + 1)])
 

@@ -4,20 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from rsa_pyro.data.body import categorical, read_body, without_rows
 from rsa_pyro.data.files import open_sheet
-from rsa_pyro.data.location import locate, source_name
+from rsa_pyro.data.location import ROW, locate, source_name
 from rsa_pyro.data.numbers import as_counts, as_numbers, refuse
 from rsa_pyro.data.text import clean, name_key
 from rsa_pyro.errors import InputError, suggest
 
 __all__ = ["TableSource", "as_counts", "as_numbers", "find_column", "locate", "read_table", "refuse", "source_name"]
 
-TableSource = str | PathLike[str] | pd.DataFrame
+TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def read_table(
@@ -107,7 +108,7 @@ def _with_names(
 def _from_frame(given: pd.DataFrame) -> tuple[list[Hashable], pd.DataFrame]:
     # Named levels, as `groupby` leaves them, are data. The row numbers of a table read earlier are not.
     levels = [name for name in given.index.names if name is not None and name not in given]
-    if levels and "source" not in given.attrs:
+    if levels and not (levels == [ROW] and "source" in given.attrs):
         given = given.reset_index(levels)
     columns = [_tidy(column) for _, column in given.items()]
     frame = pd.DataFrame(dict(enumerate(columns)), index=given.index)

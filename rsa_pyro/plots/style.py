@@ -19,13 +19,14 @@ import seaborn as sns
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatterMathtext, NullFormatter, StrMethodFormatter
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
 
 PALETTE = sns.color_palette("colorblind")
 _SETTINGS: dict[Any, Any] = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("notebook", font_scale=0.9),
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.use_mathtext": False,
@@ -47,6 +48,13 @@ def styled() -> Iterator[None]:
         yield
 
 
+class _PlainMinorLabels(LogFormatter):
+    """Labels the minor ticks of a log axis that is too short to have two major ones."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
 class _StyledFigure(Figure):
     """Ticks are made only when a figure is drawn, so drawing needs the style too."""
 
@@ -57,7 +65,7 @@ class _StyledFigure(Figure):
             if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
                 axis.set_major_formatter(StrMethodFormatter("{x:g}"))
             if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
-                axis.set_minor_formatter(NullFormatter())
+                axis.set_minor_formatter(_PlainMinorLabels())
         super().draw(renderer)
 
     @styled()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import isfinite
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype, is_float, is_scalar
@@ -24,10 +25,10 @@ def _names(index: pd.Index) -> list[object]:
     return ["" if name is None else name for name in index.names]
 
 
-def cell_text(value: object, digits: int = 3) -> str:
+def _cell_text(value: Any, digits: int) -> str:
     if is_scalar(value) and pd.isna(value):
         return ""
-    if not isinstance(value, float) and not is_float(value):
+    if not is_float(value):
         return str(value)
     number = float(value)
     if not isfinite(number) or 0 < abs(number) < 10**-digits or abs(number) >= 1e12:
@@ -40,7 +41,7 @@ def _column_text(column: pd.Series, digits: int) -> list[str]:
         present = column.dropna()
         if ((present % 1 == 0) | (present.abs() >= 1000)).all() and (present.abs() >= 2).any():
             digits = 0 if (present % 1 == 0).all() else 1
-    return [cell_text(value, digits) for value in column]
+    return [_cell_text(value, digits) for value in column]
 
 
 def as_cells(frame: pd.DataFrame, digits: int = 3) -> Cells:

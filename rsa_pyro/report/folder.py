@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,7 +16,7 @@ import pandas as pd
 from rsa_pyro.errors import InputError, RSAError
 from rsa_pyro.report.cells import with_index_as_columns
 
-# Lists what was written, which tells earlier results from the user's own files.
+# Lists what was written, with checksums, which tells earlier results from the user's own files.
 MANIFEST = ".rsa-pyro.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -29,8 +30,8 @@ def results_folder(
     """Yield an empty staging folder, whose contents move into `path` if the block ends without an error.
 
     Enter it before the work: it refuses a folder that cannot be written, and, without `force`, one that holds earlier
-    results or a file named in `writes`. `force` replaces the earlier results. A file of the user's own that is in the
-    way is renamed to NAME.kept-1.EXT, and the others are left alone.
+    results or a file named in `writes`. `force` replaces the earlier results. A file that the user made or edited is
+    left alone, or renamed to NAME.kept-1.EXT if it is in the way.
     """
     folder = Path(path).expanduser()
     with ExitStack() as cleanup:
@@ -71,18 +72,24 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _ours(folder: Path) -> set[str]:
-    """The files of earlier results that are still there, as paths within the folder."""
+    """The files of earlier results that are still there and unchanged, as paths within the folder."""
     try:
-        listed = set(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["files"])
+        listed = dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["files"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return set()
-    inside = folder.resolve()
-    return {name for name in listed if (folder / name).is_file() and (folder / name).resolve().is_relative_to(inside)}
+    inside = [name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())]
+    return {name for name in inside if (folder / name).is_file() and _checksum(folder / name) == listed[name]}
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return file_digest(content, "sha256").hexdigest()
 
 
 def _move_in(staged: Path, folder: Path, replaced: Path, earlier: set[str]) -> None:
     names = sorted(file.relative_to(staged).as_posix() for file in staged.rglob("*") if file.is_file())
-    (staged / MANIFEST).write_text(json.dumps({"format_version": 1, "files": names}, indent=1), encoding="utf-8")
+    manifest = {"format_version": 1, "files": {name: _checksum(staged / name) for name in names}}
+    (staged / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     outgoing = [name for name in (*earlier, MANIFEST) if (folder / name).exists()]
     moves = [(folder / name, replaced / str(place)) for place, name in enumerate(outgoing)]
     moves += [(folder / name, _spare_name(folder / name)) for name in set(names) - earlier if (folder / name).exists()]

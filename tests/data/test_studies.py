@@ -121,7 +121,7 @@ def test_monroe2017():
     corpus = datasets.monroe2017()
     rounds = corpus.rounds
     assert corpus.hsl.shape == (46994, 3, 3)
-    assert rounds["n_messages"].sum() == 53365
+    assert rounds[["n_messages", "n_after_click"]].sum().tolist() == [53365, 108]
     splits = rounds.groupby("split")["game"].agg(["count", "nunique"]).loc[["train", "dev", "test"]]
     assert splits.to_numpy().tolist() == [[15665, 316], [15670, 317], [15659, 315]]
     correct = rounds.groupby("condition")["correct"].agg(["sum", "count"]).loc[["far", "split", "close"]]

@@ -37,7 +37,8 @@ def mcdowell2019(path: str | os.PathLike[str] | None = None) -> ColourCorpus:
             said = [text for role, text in played["messages"] if role == "speaker"]
             names = [played[key] for key in ("gameid", "roundNum", "split", "condition")]
             positions = [order.index(played[key]) for key in ("target", "clicked")]
-            rows.append([*names, BETWEEN_MESSAGES.join(said), len(said), *positions])
+            # The file holds no message from after the click.
+            rows.append([*names, BETWEEN_MESSAGES.join(said), len(said), *positions, 0])
             grids.append(np.array(played["objs"], dtype=int)[order].reshape(3, 9, 3))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(

@@ -26,9 +26,11 @@ def monroe2017(path: str | PathLike[str] | None = None) -> ColourCorpus:
         fetch("monroe2017", "filteredCorpus.csv") if path is None else Path(path),
         text={"game": "gameid", "text": "contents", **same("condition", "role", *statuses)},
         integers={"round": "roundNum", **same(*colours, *places)},
+        numbers=same("msgTime", "clkTime"),
     )
     messages["split"] = messages["game"].map(_FIRST_GAMES).ffill()
     messages = messages[messages["role"] == "speaker"]
+    is_late = (messages["msgTime"] > messages["clkTime"]).groupby([messages["game"], messages["round"]], sort=False)
     rounds = messages.drop_duplicates(["game", "round"], ignore_index=True)
     texts: dict[tuple[str, int], list[str]] = {}
     for game, number, text in messages[["game", "round", "text"]].to_numpy():
@@ -40,6 +42,7 @@ def monroe2017(path: str | PathLike[str] | None = None) -> ColourCorpus:
     rounds = rounds.assign(
         text=[BETWEEN_MESSAGES.join(each) for each in texts.values()],
         n_messages=[len(each) for each in texts.values()],
+        n_after_click=is_late.sum().to_numpy(),
         target=np.take_along_axis((rounds[statuses] == "target").to_numpy(), on_screen, axis=1).argmax(axis=1),
         clicked=rounds["clickLocS"] - 1,
     )

@@ -1,0 +1,44 @@
+# Every target sets up .venv by itself. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+# JAX's current release needs 3.12 or later.
+PEERS_PYTHON ?= python3.12
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEERS := .venv-peers/.installed
+BENCHMARKS ?= $(filter-out benchmarks/harness.py,$(wildcard benchmarks/*.py))
+
+.PHONY: run test quick lint bench
+
+# Compare literal with pragmatic learners, and fit the example data. It replaces only its own earlier results.
+run: $(INSTALLED)
+	$(BIN)/rsa-pyro learn --out results/example-learn --force
+	$(BIN)/rsa-pyro fit reference-game --out results/example-fit --force
+	@echo
+	@echo "Open these reports in a browser:"
+	@echo "  $(CURDIR)/results/example-learn/report.html"
+	@echo "  $(CURDIR)/results/example-fit/report.html"
+
+test: lint
+	$(BIN)/pytest -ra
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -m "not slow"
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(INSTALLED) $(PEERS)
+	@set -e; for script in $(BENCHMARKS); do echo; echo "## $$script"; $(BIN)/python $$script; done
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rsa-pyro needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
+	@touch $@
+
+$(PEERS): benchmarks/peers/requirements.txt
+	test -x .venv-peers/bin/pip || $(PEERS_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --disable-pip-version-check --requirement $<
+	@touch $@
