@@ -1,0 +1,137 @@
+"""Compile a tape with TorchInductor, into code that runs on one thread and releases Python's lock."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Graph, GraphModule, Proxy
+
+from rsa_pyro.engine.graphs import Writer
+from rsa_pyro.engine.tape import Slot, Step, Tape, aten
+
+Compiled = Callable[..., Sequence[Tensor]]
+
+# Along an axis this short, touching every entry with vector instructions beats looking up one at a time.
+_SHORT_AXIS = 16
+_CPU_OPTIONS = {
+    "cpp_wrapper": True,
+    "cpp.threads": 1,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "cpp.fallback_scatter_reduce_sum": False,
+}
+_OPTIONS = {"compile_threads": 1, "fallback_random": True, "size_asserts": False, "pattern_matcher": False}
+
+
+class _InductorWriter(Writer):
+    """Phrases each step in the way that Inductor makes the best loops of."""
+
+    def __init__(self, tape: Tape, device: torch.device) -> None:
+        self._broadcast = _broadcast_slots(tape)
+        super().__init__(tape, device)
+
+    def constant(self, tensor: Tensor) -> Proxy:
+        if tensor.numel() and (tensor == (first := tensor.flatten()[0])).all():
+            return self.call(aten.full.default, tensor.shape, first.item(), dtype=tensor.dtype, device=tensor.device)
+        return super().constant(tensor)
+
+    def write(self, step: Step) -> Proxy:
+        if not step.results[0].dtype.is_floating_point or self.device.type != "cpu":
+            return super().write(step)
+        if step.op is aten.gather.default and step.args[0].shape[step.args[1]] <= _SHORT_AXIS:
+            return self._select(*step.args[:3])
+        if step.op is aten.cumsum.default and not step.kwargs and 0 < step.args[0].shape.numel() > 1:
+            return self._running_sum(*step.args)
+        value = super().write(step)
+        # Inductor would work out a broadcast value again for every element that reads it.
+        stored = torch.Tag.pointwise in step.op.tags and step.results[0] in self._broadcast
+        return _stored(value, step.results[0].shape) if stored else value
+
+    def _select(self, source: Slot | Tensor, axis: int, index: Slot | Tensor) -> Proxy:
+        """`gather` as a chain of selections. A position out of range gives NaN."""
+        table, positions, picked = self.value(source), self.value(index).int(), math.nan
+        for other, (available, wanted) in enumerate(zip(source.shape, index.shape, strict=True)):
+            if other != axis % len(source.shape) and wanted < available:
+                table = table.narrow(other, 0, wanted)
+        for position in range(source.shape[axis]):
+            picked = self.call(torch.where, positions == position, table.narrow(axis, position, 1), picked)  # type: ignore[assignment]
+        return picked  # type: ignore[return-value]
+
+    def _running_sum(self, source: Slot, axis: int) -> Proxy:
+        """`cumsum`, for which Inductor has no loop of its own on a CPU."""
+        axis %= len(source.shape)
+        size = source.shape[axis]
+        if size > _SHORT_AXIS:
+            return self.call(aten.cumsum.default, self.values[source], axis)
+        table = _stored(self.values[source], source.shape)
+        counted = (
+            torch.ones(size, size, dtype=torch.bool).tril().reshape(size, size, *[1] * len(source.shape[axis + 1 :]))
+        )
+        return self.call(torch.where, self.constant(counted), table.unsqueeze(axis), 0).sum(axis + 1)
+
+
+def _stored(value: Proxy, shape: Sequence[int]) -> Proxy:
+    """Asking for strides makes Inductor keep a value in memory."""
+    return value.contiguous().as_strided(tuple(shape), torch.empty(tuple(shape), device="meta").stride())
+
+
+def _broadcast_slots(tape: Tape) -> set[Slot]:
+    broadcast: set[Slot] = set()
+    for step in reversed(tape.steps):
+        size, passes_on = step.results[0].shape.numel(), step.op.is_view and step.results[0] in broadcast
+        broadcast.update(slot for slot in step.reads if passes_on or slot.shape.numel() < size)
+    return broadcast
+
+
+def has_compiler() -> bool:
+    from torch._inductor.cpp_builder import get_cpp_compiler
+
+    try:
+        get_cpp_compiler()
+    except RuntimeError:
+        return False
+    return True
+
+
+def compile_tape(tape: Tape, inputs: Sequence[Tensor], carried: int | None = None) -> Compiled:
+    """A function from a tape's inputs to its outputs and then whether its guards held.
+
+    With `carried`, it loops: that many inputs are replaced by the outputs, once for each row of the other inputs.
+    """
+    from torch._inductor import standalone_compile
+
+    writer = _InductorWriter(tape, inputs[0].device)
+    constants = writer.constants
+    module = writer.module if carried is None else _looped(writer.module, inputs, len(constants), carried)
+    options = _OPTIONS | (_CPU_OPTIONS if inputs[0].device.type == "cpu" else {})
+    with torch.no_grad():
+        compiled = standalone_compile(
+            module, [*inputs, *constants], dynamic_shapes="from_example_inputs", options={"config_patches": options}
+        )
+    return lambda *tensors: compiled(*tensors, *constants)
+
+
+def _looped(step: GraphModule, inputs: Sequence[Tensor], constants: int, carried: int) -> GraphModule:
+    rows, device = len(inputs[carried]), inputs[0].device
+
+    def more(row: Tensor, *_: Tensor) -> Tensor:
+        return row < rows
+
+    def advance(row: Tensor, held: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
+        items = [each.index_select(0, row[None])[0] for each in tensors[carried : len(inputs)]]
+        *state, holds = step(*tensors[:carried], *items, *tensors[len(inputs) :])
+        return row + 1, held & holds, *state
+
+    def loop(*tensors: Tensor) -> Any:
+        start = torch.zeros((), dtype=torch.int64, device=device), torch.ones((), dtype=torch.bool, device=device)
+        _, held, *state = torch.ops.higher_order.while_loop(
+            more, advance, (*start, *tensors[:carried]), tensors[carried:]
+        )
+        return *state, held
+
+    graph = Graph()
+    result = graph.call_function(loop, tuple(graph.placeholder(f"x{at}") for at in range(len(inputs) + constants)))
+    graph.output(tuple(graph.call_function(operator.getitem, (result, at)) for at in range(carried + 1)))
+    return GraphModule({}, graph)
