@@ -10,6 +10,7 @@ from rsa_pyro.errors import InputError, RSAError
 
 # Command name -> "module:attribute" within this package, in the order that help lists them.
 COMMANDS: dict[str, str] = {
+    "learn": "learn:learn",
     # One line per command.
 }
 INTERRUPTED = 128 + signal.SIGINT
