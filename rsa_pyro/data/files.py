@@ -169,11 +169,15 @@ def _open_workbook(content: bytes, source: str, expected: Collection[str], wante
 
     def rows() -> Iterator[list[str]]:
         stream = islice(_sheet_rows(book[title]), headers[title].position + 1, None)
+        n_cells = 0
         while True:
             with _workbook_errors(source):
                 batch = list(islice(stream, ROWS_SEARCHED))
             if not batch:
                 return
+            # Formatting alone can make a row thousands of cells wide.
+            n_cells += sum(map(len, batch))
+            check_cells(n_cells, source)
             yield from batch
 
     return Sheet(f"{source}, sheet {title!r}" if len(book.sheetnames) > 1 else source, headers[title], rows())

@@ -14,6 +14,7 @@ from rsa_pyro.errors import InputError, suggest
 _UNGROUPED = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[., '’])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
+_PLAIN_SIGNS = str.maketrans("−－．，", "--.,")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 # Beyond this, a float no longer holds every whole number.
 _LARGEST_COUNT = 2**53
@@ -52,7 +53,7 @@ def _parse(frame: pd.DataFrame, column: Hashable, *, missing: bool, whole: bool)
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         values = np.asarray(distinct, dtype=object)
         texts = [
-            "" if gone else clean(str(each)).replace("−", "-")
+            "" if gone else clean(str(each)).translate(_PLAIN_SIGNS)
             for each, gone in zip(values, pd.isna(values), strict=True)
         ]
         # 1.000 is a thousand to those whose spreadsheets write semicolons, and no way to write a count of one.
