@@ -16,6 +16,8 @@ from rsa_pyro.engine.tape import Slot, Step, Tape, aten, leaves, substitute
 Kernel = Callable[..., Any]  # takes the batched value of each slot that the step reads, in order
 Rule = Callable[[Step], Kernel | None]
 _RULES: dict[Any, Rule] = {}
+_ARITHMETIC = {"add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge"}
+_FUNCTIONS = {"neg", "exp", "log", "log1p", "sqrt", "sigmoid", "lgamma", "digamma", "abs", "where", "clamp"}
 
 
 class Player:
@@ -144,8 +146,15 @@ def _pointwise(step: Step) -> Kernel | None:
     places = [place for place, arg in enumerate(args) if isinstance(arg, Slot)]
     if len(places) != len(step.reads):
         return None
+    if op is step.op and (name := op.overloadpacket.__name__) in _ARITHMETIC | _FUNCTIONS:
+        op = getattr(torch, name)  # half the cost of a call to the operator behind it
+        if name in _ARITHMETIC and getattr(args[0], "dtype", None) == torch.float64:
+            # A Python number would be made into a tensor at every call.
+            args = [torch.tensor(arg, dtype=torch.float64) if type(arg) in (int, float) else arg for arg in args]
     if len(places) == len(args) and not kwargs:
         return op
+    if places == [0] and len(args) == 2 and not kwargs:
+        return lambda x: op(x, args[1])
 
     def kernel(*tensors: Tensor) -> Tensor:
         filled = args.copy()

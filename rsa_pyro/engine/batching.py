@@ -28,6 +28,8 @@ class Batched:
         self, function: Callable[[dict[str, Tensor]], Mapping[str, Tensor]], device: torch.device | str = "cpu"
     ) -> None:
         self._function, self._device = function, torch.device(device)
+        # Once glibc has freed a block this large it keeps smaller ones for reuse, and faults in no page twice.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
         self._recordings = 0
         self._names: list[str] = []
         self._results: list[str] | None = None

@@ -19,6 +19,8 @@ _IDENTITIES = {aten.detach.default, aten.alias.default, aten.clone.default, aten
 _SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like, aten.new_zeros, aten.new_ones}
 _SHAPE_ONLY |= {aten.new_full, aten.new_empty, aten.new_empty_strided}
 _RESHAPES = {aten.view, aten._unsafe_view, aten.expand, aten.squeeze}
+# Operation -> (the operand that changes nothing, the places where it may stand).
+_NEUTRAL = {aten.mul: (1, (0, 1)), aten.add: (0, (0, 1)), aten.sub: (0, (1,)), aten.div: (1, (1,)), aten.pow: (1, (1,))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +179,8 @@ class _Recorder(TorchDispatchMode):
             return False
         if op in _IDENTITIES or (op.overloadpacket in _RESHAPES and result.shape == operands[0].shape):
             slots = operands[:1]
+        elif not options and (same := _passed_on(op, operands, results[0])):
+            slots = (same,)
         elif op is aten.as_strided.default:
             slots = (self._overlay(result, result.detach().clone(), args[0], operands[0]),)
         else:
@@ -186,6 +190,18 @@ class _Recorder(TorchDispatchMode):
         for tensor, slot in zip(results, slots, strict=True):
             self.bind(tensor, slot)
         return True
+
+
+def _passed_on(op: Any, operands: tuple[Any, ...], result: Tensor) -> Slot | None:
+    """The operand that an operation such as adding 0 leaves as it is, if there is one."""
+    neutral, places = _NEUTRAL.get(op.overloadpacket, (0, ()))
+    for place in places if len(operands) == 2 else ():
+        operand, other = operands[place], operands[1 - place]
+        if isinstance(operand, Slot) or not isinstance(other, Slot):
+            continue
+        if (other.shape, other.dtype) == (result.shape, result.dtype) and torch.as_tensor(operand == neutral).all():
+            return other
+    return None
 
 
 def _identity(value: Any) -> Any:

@@ -5,12 +5,14 @@ from typing import Any
 
 import pyro.distributions as dist
 import torch
+from pyro.distributions.util import sum_rightmost
 from pyro.poutine import Trace
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.trace_messenger import TraceMessenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to
+from torch.nn.functional import softplus
 
 from rsa_pyro.errors import ModelError
 
@@ -40,7 +42,7 @@ def sample_sites(trace: Trace) -> Iterator[Site]:
 
 def weighted_log_prob(site: Site) -> Tensor:
     """A site's log probability under its scale and mask. A count of zero cancels even an impossible response."""
-    log_prob = site["fn"].log_prob(site["value"]).double()
+    log_prob = (site["from_logit"] if "from_logit" in site else site["fn"].log_prob(site["value"])).double()
     scale = torch.as_tensor(site["scale"])
     kept = (scale != 0) & torch.as_tensor(True if site["mask"] is None else site["mask"])
     if not kept.all():
@@ -95,10 +97,29 @@ class FromPoint:
             return None
         if site["name"] not in self.unread:
             raise changing_sites(site["name"])
-        free, transform = self.unread.pop(site["name"]), biject_to(site["fn"].support)
+        free = self.unread.pop(site["name"])
+        if type(unwrapped(site["fn"])) in (dist.Uniform, dist.Beta):
+            return self._from_logit(site, free)
+        transform = biject_to(site["fn"].support)
         value = transform(free)
         self.log_jacobian = self.log_jacobian + transform.log_abs_det_jacobian(free, value).sum()
         return value
+
+    def _from_logit(self, site: Site, logit: Tensor) -> Tensor:
+        """Scores the site too. A Beta with a small shape has mass nearer to 1 than float64 can tell from 1."""
+        prior, log_share = unwrapped(site["fn"]), -softplus(-logit, threshold=40)
+        log_rest = log_share - logit
+        if isinstance(prior, dist.Beta):
+            a, b = (shape.double() for shape in prior._dirichlet.concentration.unbind(-1))
+            low, width = torch.zeros(()), torch.ones(())
+            log_prob = (a - 1) * log_share + (b - 1) * log_rest + ((a + b).lgamma() - a.lgamma() - b.lgamma())
+        else:
+            low, width = prior.low.double(), prior.high.double() - prior.low.double()
+            log_prob = -width.log()
+        site["from_logit"] = sum_rightmost(log_prob, site["fn"].event_dim)
+        self.log_jacobian = self.log_jacobian + (log_share + log_rest + width.log()).sum()
+        inside = torch.finfo(torch.float64)
+        return (low + inside.tiny) + width * (1 - inside.eps) * log_share.exp()
 
 
 def changing_sites(name: str) -> ModelError:
