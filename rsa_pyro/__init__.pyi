@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import neural as neural
 from .core import Conditional as Conditional
 from .core import Listener as Listener
 from .core import LiteralListener as LiteralListener

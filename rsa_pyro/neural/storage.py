@@ -1,0 +1,135 @@
+"""Models in safetensors files: weights as tensors, and all else as JSON in the header. Nothing is pickled."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from rsa_pyro.errors import InputError, RSAError
+from rsa_pyro.neural.alternatives import ObservedUtterances, SpeakerSamples
+from rsa_pyro.neural.language_model import SpeakerModel
+from rsa_pyro.neural.listener import NeuralListener
+from rsa_pyro.neural.meanings import ConditionedMeaning, FactoredMeaning
+from rsa_pyro.neural.objects import Encoder, Space
+from rsa_pyro.neural.text import Vocabulary
+
+FORMAT_VERSION = "1"
+_MODULES = (FactoredMeaning, ConditionedMeaning, SpeakerModel)
+_CLASSES = {
+    each.__name__: each for each in (*_MODULES, NeuralListener, ObservedUtterances, SpeakerSamples, Space, Vocabulary)
+}
+
+
+def write_file(path: Path, content: Any, tensors: Mapping[str, Tensor]) -> None:
+    """Write a file whole or not at all."""
+    metadata = {"format_version": FORMAT_VERSION, "rsa_pyro": json.dumps(content)}
+    # Cloned, since the format has no place for tied weights.
+    data = safetensors.torch.save(
+        {name: each.detach().clone().contiguous() for name, each in tensors.items()}, metadata
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as folder:
+            (staged := Path(folder) / path.name).write_bytes(data)
+            staged.replace(path)
+    except OSError as error:
+        raise RSAError(f"Cannot write {path}: {error.strerror}. Free some space, or choose another place.") from error
+
+
+def read_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            content = json.loads(metadata["rsa_pyro"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or was not saved by rsa_pyro ({error}). Train it again.") from error
+    if (version := metadata.get("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this reads {FORMAT_VERSION}. Upgrade rsa-pyro.")
+    return content, tensors
+
+
+def within(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+
+
+def take_apart(model: Any) -> tuple[Any, dict[str, Tensor]]:
+    """A model as a description that JSON can hold, and its weights."""
+    tensors: dict[str, Tensor] = {}
+
+    def describe(part: Any, prefix: str) -> Any:
+        if isinstance(part, nn.Module):
+            tensors.update(part.state_dict(prefix=prefix))
+        if type(part) in _MODULES:
+            settings = part.config()
+        elif is_dataclass(part) and type(part) in _CLASSES.values():
+            settings = {
+                each.name: getattr(part, each.name) for each in fields(part) if each.metadata.get("saved", True)
+            }
+        elif isinstance(part, nn.Module) or hasattr(part, "advance"):
+            return {"custom": type(part).__name__}
+        else:
+            return {"value": part.item() if hasattr(part, "item") else part}
+        described = {name: describe(each, f"{prefix}{name}.") for name, each in settings.items()}
+        return {"class": type(part).__name__, "settings": described}
+
+    return describe(model, ""), tensors
+
+
+def save(model: NeuralListener | SpeakerModel, path: str | PathLike[str], *, force: bool = False) -> None:
+    """Save a listener, with its source of alternatives, or a speaker. Only `force` replaces a file."""
+    path = Path(path).expanduser()
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Choose another name, or pass force=True to replace it.")
+    source = model.alternatives if isinstance(model, NeuralListener) else None
+    speaker = source.speaker if isinstance(source, SpeakerSamples) else None
+    if not isinstance(model, NeuralListener | SpeakerModel) or not isinstance(speaker, SpeakerModel | None):
+        raise InputError(
+            f"A {type(speaker or model).__name__} cannot be saved here. Save what train or train_speaker returns; "
+            "take a language model of your own out first, with dataclasses.replace(listener, alternatives=...)."
+        )
+    write_file(path, *take_apart(model))
+
+
+def load(path: str | PathLike[str], *, meaning: nn.Module | None = None, encoder: Encoder | None = None) -> Any:
+    """The saved listener or speaker. Code is never stored, so pass again a `meaning` or `encoder` of your own."""
+    path = Path(path).expanduser()
+    content, tensors = read_file(path)
+
+    def build(described: Any, prefix: str) -> Any:
+        if "value" in described:
+            return described["value"]
+        if "custom" in described:
+            if meaning is None:
+                raise InputError(f"{path} holds the weights of your own {described['custom']}. Pass one as meaning=.")
+            meaning.load_state_dict(within(tensors, prefix))
+            return meaning.eval()
+        settings = {name: build(each, f"{prefix}{name}.") for name, each in described["settings"].items()}
+        # Without memory or random numbers of its own: the weights come from the file.
+        with torch.device("meta"):
+            part = _CLASSES[described["class"]](**settings)
+        if isinstance(part, nn.Module):
+            part.load_state_dict(within(tensors, prefix), assign=True)
+            part.eval()
+        return part
+
+    try:
+        model = build(content, "")
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise InputError(f"{path} holds no finished model, or its weights do not fit it ({error}).") from error
+    if isinstance(model, NeuralListener):
+        return replace(model, encoder=encoder)
+    model.encoder = encoder
+    return model

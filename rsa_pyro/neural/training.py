@@ -1,0 +1,217 @@
+"""Learn a meaning, or a speaker, from a corpus."""
+
+from copy import deepcopy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from torch import Tensor, nn
+
+from rsa_pyro.data.datasets.corpus import BETWEEN_MESSAGES
+from rsa_pyro.errors import InputError
+from rsa_pyro.learning import play, surrogate_reward
+from rsa_pyro.learning.options import require_choice, require_number
+from rsa_pyro.neural.alternatives import Alternatives, ObservedUtterances, SpeakerSamples
+from rsa_pyro.neural.corpus import Corpus
+from rsa_pyro.neural.language_model import SpeakerModel
+from rsa_pyro.neural.layers import Words
+from rsa_pyro.neural.listener import LEVELS, NeuralListener, Progress
+from rsa_pyro.neural.meanings import FactoredMeaning, new_meaning
+from rsa_pyro.neural.objects import Space
+from rsa_pyro.neural.optimization import Run, Schedule
+from rsa_pyro.neural.randomness import seeded
+from rsa_pyro.neural.text import Vocabulary, tokenize
+
+SOURCES = ("speaker", "smc", "observed")
+OBJECTIVES = ("likelihood", "reward")
+_USUAL_LENGTH = {"word": 12, "character": 30}
+# With reward alone, each guess's baseline is the mean reward of the round's other guesses.
+_GUESSES = 8
+_DEFAULT = Schedule()
+
+
+def train(
+    corpus: Corpus,
+    *,
+    level: str = "L1",
+    meaning: str | nn.Module | NeuralListener = "factored",
+    alternatives: str | Alternatives | None = "speaker",
+    alpha: float = 8.0,
+    objective: str = "likelihood",
+    validation: Corpus | None = None,
+    schedule: Schedule = _DEFAULT,
+    seed: int = 0,
+    checkpoint: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **architecture: Any,
+) -> NeuralListener:
+    """Train a meaning, so that the listener at `level` ("L0" or "L1") finds each round's target.
+
+    Args:
+        meaning: "factored", "conditioned", a torch module, or a trained listener to fine-tune. It is not changed.
+        alternatives: "speaker", "smc" or "observed", to learn them from the corpus; a source; or None, for L0 alone.
+        objective: "likelihood" of the target, or the "reward" of sampled guesses, which is all that is then seen.
+        validation: rounds on which the best checkpoint is chosen. By default, some of the corpus are held out.
+        checkpoint: a folder for the run's progress. The same call then resumes where it was interrupted.
+        architecture: for a new built-in meaning, `unit`, `word_vectors`, `width`, `embedding` and `dropout`.
+    """
+    require_choice("level", level, LEVELS)
+    require_choice("objective", objective, OBJECTIVES)
+    require_number("alpha", alpha, may_be_zero=True)
+    corpus, validation = _with_validation(corpus, validation, seed)
+    with seeded(seed, "weights"):
+        module, space = _starting_point(meaning, corpus, architecture)
+    if isinstance(alternatives, str):
+        unit = architecture.get("unit", "word")
+        options = {"validation": validation, "seed": seed, "checkpoint": checkpoint, "progress": progress}
+        alternatives = learn_alternatives(alternatives, corpus, unit=unit, **options)
+    listener = NeuralListener(module.eval(), space, alternatives, alpha, level, encoder=corpus.encoder)
+    cached = cached_for_validation = None
+    if level == "L1" and alternatives and alternatives.worth_caching:
+        with seeded(seed, "alternatives"):
+            cached = listener.draw_alternatives(corpus.contexts, progress)
+            cached_for_validation = listener.draw_alternatives(validation.contexts)
+
+    def others(contexts: Any, ready: np.ndarray | None, rows: Any) -> np.ndarray | None:
+        if level == "L0":
+            return None
+        return listener.draw_alternatives(contexts) if ready is None else ready[rows]
+
+    def loss(rows: np.ndarray) -> Tensor:
+        contexts, targets = corpus.contexts[rows], corpus.targets[rows]
+        agent = listener.agent(corpus.utterances[rows], contexts, others(contexts, cached, rows))
+        if objective == "likelihood":
+            return -agent.distribution().log_prob(targets).mean()
+
+        def game() -> Tensor:
+            with pyro.plate("guesses", _GUESSES, dim=-2):
+                return agent("guess") == targets
+
+        return -surrogate_reward(play(game, (_GUESSES, len(rows))), "leave-one-out").mean()
+
+    def score() -> float:
+        # The chance of the target under the listener's own guess: like accuracy, but smooth on few rounds.
+        contexts = validation.contexts
+        answers = listener.answer(validation.utterances, contexts, others(contexts, cached_for_validation, slice(None)))
+        return float(answers.gather(1, validation.targets[:, None]).mean())
+
+    run = _run("listener", schedule, seed, checkpoint, progress)
+    history = run.optimize(
+        module,
+        len(corpus),
+        loss,
+        score,
+        lambda: run.fingerprint(listener, corpus.digest(), validation.digest(), objective),
+    )
+    return replace(listener, history=history)
+
+
+def learn_alternatives(source: str, corpus: Corpus, **speaker: Any) -> Alternatives:
+    """The "observed" utterances of a corpus, or samples of a "speaker" trained on it, reweighted for "smc"."""
+    require_choice("source of alternatives", source, SOURCES)
+    if source == "observed":
+        return ObservedUtterances.of(corpus.utterances)
+    return SpeakerSamples(train_speaker(corpus, **speaker), informativeness=float(source == "smc"))
+
+
+def train_speaker(
+    corpus: Corpus,
+    *,
+    unit: str = "word",
+    max_length: int | None = None,
+    width: int = 64,
+    validation: Corpus | None = None,
+    schedule: Schedule = _DEFAULT,
+    seed: int = 0,
+    checkpoint: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> SpeakerModel:
+    """Fit S0(utterance | target) to the rounds with one message, of at most `max_length` symbols, that did not fail.
+
+    The default length is 12 words or 30 characters, or more if a tenth of the utterances are longer.
+    """
+    vocabulary = Vocabulary(unit=unit)
+    corpus, validation = _with_validation(corpus, validation, seed)
+    if max_length is None:
+        max_length = max(_USUAL_LENGTH[unit], int(np.quantile(_lengths(corpus, unit), 0.9, method="higher")))
+    corpus, validation = (_exemplary(rounds, unit, max_length) for rounds in (corpus, validation))
+    with seeded(seed, "speaker's weights"):
+        vocabulary = vocabulary.extended(list(corpus.utterances))
+        speaker = SpeakerModel(vocabulary, corpus.contexts.space, max_length, width).float()
+    speaker.standardize.fit(corpus.contexts.objects)
+    speaker.encoder = corpus.encoder
+    targets, validation_targets = corpus.target_objects.features, validation.target_objects.features
+
+    def loss(rows: np.ndarray) -> Tensor:
+        return -speaker(corpus.utterances[rows], targets[rows]).mean()
+
+    def score() -> float:
+        # Only what it could say: on a small corpus, a speaker that had learned nothing would do best on new words.
+        batches = np.array_split(sayable, len(sayable) // 1024 + 1)
+        return float(
+            torch.cat([speaker(validation.utterances[rows], validation_targets[rows]) for rows in batches]).mean()
+        )
+
+    known = np.array([not vocabulary.unknown(text) for text in validation.utterances])
+    sayable = np.flatnonzero(known) if known.any() else np.arange(len(known))
+    run = _run("speaker", schedule, seed, checkpoint, progress)
+    run.optimize(
+        speaker, len(corpus), loss, score, lambda: run.fingerprint(speaker, corpus.digest(), validation.digest())
+    )
+    return speaker
+
+
+def _run(
+    name: str, schedule: Schedule, seed: int, folder: str | PathLike[str] | None, progress: Progress | None
+) -> Run:
+    checkpoint = None if folder is None else Path(folder).expanduser() / f"{name}-progress.safetensors"
+    return Run(name, schedule, seed, checkpoint, progress)
+
+
+def _with_validation(corpus: Corpus, validation: Corpus | None, seed: int) -> tuple[Corpus, Corpus]:
+    if "split" in corpus.info and {"train", "test"} <= set(corpus.info["split"]):
+        raise InputError("The corpus holds its test rounds too. Train on corpus.split('train').")
+    if validation is None:
+        return corpus.hold_out(seed=seed)
+    corpus.contexts.space.require(validation.contexts.space, "Validation")
+    return corpus, validation
+
+
+def _lengths(corpus: Corpus, unit: str) -> np.ndarray:
+    return np.array([len(tokenize(text, unit)) for text in corpus.utterances])
+
+
+def _exemplary(corpus: Corpus, unit: str, max_length: int) -> Corpus:
+    """The rounds that a speaker should imitate, or all of them if there are none."""
+    single = np.array([BETWEEN_MESSAGES not in text for text in corpus.utterances])
+    good = single & (_lengths(corpus, unit) <= max_length) & (corpus.human_correct != 0)
+    return corpus[good] if good.any() else corpus
+
+
+def _starting_point(
+    meaning: str | nn.Module | NeuralListener, corpus: Corpus, architecture: dict[str, Any]
+) -> tuple[nn.Module, Space]:
+    space = corpus.contexts.space
+    if isinstance(meaning, str):
+        return new_meaning(meaning, corpus, **architecture), space
+    if architecture:
+        raise InputError(f"{', '.join(architecture)} can be set only for a new built-in meaning. Leave it out.")
+    if isinstance(meaning, nn.Module):
+        return deepcopy(meaning), space
+    if not isinstance(meaning, NeuralListener):
+        raise InputError(f"The meaning must be a name, a torch module or a listener, not a {type(meaning).__name__}.")
+    module = deepcopy(meaning.meaning)
+    for words in module.modules():
+        if isinstance(words, Words):
+            words.extend(list(corpus.utterances))
+    if space == meaning.space:
+        return module, space
+    meaning.space.require(space if space.part != meaning.space else space.part, "The listener")
+    if isinstance(module, FactoredMeaning):
+        module.take(space)
+        return module.float(), space
+    return module, meaning.space
