@@ -6,12 +6,12 @@ from numbers import Real
 from typing import Any
 
 from rsa_pyro.core import axes
-from rsa_pyro.core.axes import Axes
+from rsa_pyro.core.axes import Axes, Variables, as_axes
 from rsa_pyro.core.checks import require
 from rsa_pyro.core.conditional import Conditional
 from rsa_pyro.core.question import Question
-from rsa_pyro.core.table import Table, as_table
-from rsa_pyro.core.tabulation import Variables, as_axes, broadcast, flat_weights, tabulate
+from rsa_pyro.core.table import Table, align, as_table
+from rsa_pyro.core.tabulation import broadcast, flat_weights, tabulate, uniform
 from rsa_pyro.core.utility import LogTable
 from rsa_pyro.core.variable import Variable
 from rsa_pyro.errors import ConvergenceError, ModelError
@@ -24,7 +24,7 @@ class LiteralListener(Conditional):
     """L0(s | u) ∝ P(s) ⟦u⟧(s), over the variables of `prior`."""
 
     def __init__(self, meaning: Table, *, hears: Variable, prior: Prior | None = None, name: str = "L0") -> None:
-        _require_meaning(meaning, hears, name)
+        meaning = _checked_meaning(meaning, hears, name)
         weights, inferred = _with_prior(meaning, prior, hears, axes.without(meaning.variables, [hears]), name)
         if not set(inferred) & set(meaning.variables):
             raise ModelError(
@@ -39,7 +39,7 @@ class LiteralSpeaker(Conditional):
     """S0(u | s) ∝ π(u) ⟦u⟧(s), with the utterance prior π."""
 
     def __init__(self, meaning: Table, *, says: Variable, prior: Any = None, name: str = "S0") -> None:
-        _require_meaning(meaning, says, name)
+        meaning = _checked_meaning(meaning, says, name)
         super().__init__(*_with_utterance_prior(meaning, prior, says, name), name)
         self.utterance = says
 
@@ -48,7 +48,8 @@ class Speaker(Conditional):
     """S(u | s) ∝ π(u) exp(α (U(u, s) − cost(u))), where U is log listener(s | u) unless changed.
 
     - `cost` and `prior` (π) take any form that `tabulate` does. Words left out of a mapping of costs are free.
-      If `prior` is a distribution over further variables, the speaker chooses those along with the utterance.
+      If `prior` is a distribution over further variables, or just those variables, the speaker chooses them
+      along with the utterance.
     - `question`: the speaker conveys only the answer to it, and is given which question that is.
     - `utility` replaces U, as in `w * listener.log() + (1 - w) * listener.expect(state)`.
     - `belief`: a distribution over states, under which the speaker takes the expectation of U.
@@ -71,17 +72,18 @@ class Speaker(Conditional):
         _require_rationality(alpha, name)
         if question is not None and utility is not None:
             raise ModelError(f"{name}: put the question inside the utility, as question.project(listener).log().")
+        if question is not None and not isinstance(question, Question):
+            raise ModelError(
+                f"{name}: the question must say what it asks. Make it with Question(name, {{...}}, state)."
+            )
         success = listener if question is None else question.project(listener)
         if belief is not None:
-            if not isinstance(belief, Conditional):
-                raise ModelError(f"{name}: the belief must be a distribution. Use .normalize(state) on the table.")
-            utility = belief.expect(success.log() if utility is None else utility)
+            utility = _expected(success.log() if utility is None else utility, belief, name)
         if utility is None:
             weights = success.tempered(alpha)
         else:
-            weights = utility.exp(alpha) if isinstance(utility, LogTable) else as_table(utility).exp().tempered(alpha)
+            weights = LogTable.holding(utility).exp(alpha, f"{name}'s utility")
             weights = broadcast(weights, axes.union(weights.variables, [says], owner=name))
-            weights.require_weights(f"{name}'s utility")
         if belief is not None:
             weights = _product(weights, belief.possible(), name)
         if cost is not None:
@@ -113,12 +115,14 @@ class Listener(Conditional):
         self.utterance, self.depth = hears, speaker.depth
 
 
-def recurse(listener: Conditional, depth: int, *, prior: Prior, **speaker: Any) -> Conditional:
-    """The listener `depth` levels above this one, with the same prior and `Speaker` options at every level."""
+def recurse(
+    listener: Conditional, depth: int, *, prior: Prior, utterance_prior: Any = None, **speaker: Any
+) -> Conditional:
+    """The listener `depth` levels above this one, with the same priors and `Speaker` options at every level."""
     if not isinstance(depth, int) or depth < 0:
         raise ModelError(f"The depth must be a whole number, 0 or more, not {depth!r}. For the limit, use fixed_point.")
     for _ in range(depth):
-        listener = Listener(Speaker(listener, **speaker), prior=prior)
+        listener = Listener(Speaker(listener, prior=utterance_prior, **speaker), prior=prior)
     return listener
 
 
@@ -144,15 +148,29 @@ def fixed_point(
 
 def _product(table: Table, factor: Table, owner: str) -> Table:
     """Multiply by a smaller table of weights."""
-    axes.require_room(axes.union(table.variables, factor.variables, owner=owner), owner=owner)
     if table.numbers.binary:
         # The logarithm of the small table now saves that of the product at the next level.
         factor = Table(factor.numbers.logarithmic(), *factor.variables)
-    return Table.__mul__(table, factor)
+    variables, (first, second) = align(table, factor, owner=owner)
+    return Table(first.times(second), *variables)
+
+
+def _expected(utility: LogTable | Table, belief: Conditional, owner: str) -> LogTable:
+    if not isinstance(belief, Conditional):
+        raise ModelError(f"{owner}: the belief must be a distribution. Use .normalize(state) on the table.")
+    utility = LogTable.holding(utility)
+    axes.union(utility.variables, belief.variables, owner=owner)
+    if not set(belief.over) & set(utility.variables):
+        raise ModelError(
+            f"{owner}: the belief is over {axes.names(belief.over)}, but the utility is over "
+            f"{axes.names(utility.variables)}. Give a distribution over the state, such as joint.given(observation)."
+        )
+    return belief.expect(utility)
 
 
 def _with_prior(likelihood: Table, prior: Any, hears: Variable, states: Axes, owner: str) -> tuple[Table, Axes]:
-    if prior is None or not isinstance(prior, Conditional | Variable | list | tuple):
+    listed = prior if isinstance(prior, list | tuple) else [prior]
+    if not isinstance(prior, Conditional) and not (listed and all(isinstance(item, Variable) for item in listed)):
         example = states[0].name if states else "state"
         problem = "is missing" if prior is None else "does not say which variables it is over"
         raise ModelError(
@@ -172,27 +190,29 @@ def _with_prior(likelihood: Table, prior: Any, hears: Variable, states: Axes, ow
 def _with_utterance_prior(weights: Table, prior: Any, says: Variable, owner: str) -> tuple[Table, Axes]:
     if prior is None:
         return weights, (says,)
+    if isinstance(prior, Variable) or (isinstance(prior, list | tuple) and any(isinstance(v, Variable) for v in prior)):
+        prior = uniform(*as_axes(prior))
     if isinstance(prior, Conditional):
         return _product(weights, prior, owner), axes.union([says], prior.over, owner=owner)
-    prior = tabulate(prior, says, owner=f"{owner}'s utterance prior")
-    _require_weights(prior, f"{owner}'s utterance prior")
-    return _product(weights, prior, owner), (says,)
+    what = f"{owner}'s utterance prior"
+    return _product(weights, _checked_weights(tabulate(prior, says, owner=what), what), owner), (says,)
 
 
-def _require_weights(table: Table, what: str) -> None:
-    table.require_weights(what)
+def _checked_weights(table: Table, what: str) -> Table:
+    table = table.require_weights(what)
     require(
-        (table.numbers.mantissa != 0).any(),
+        table.numbers.mantissa.amax() > 0,
         lambda: ModelError(f"{what} is 0 for every {axes.names(table.variables)}. Make at least one entry positive."),
     )
+    return table
 
 
-def _require_meaning(meaning: Any, utterance: Any, owner: str) -> None:
+def _checked_meaning(meaning: Any, utterance: Any, owner: str) -> Table:
     if not isinstance(meaning, Table):
         raise ModelError(f"{owner}: the meaning must be a table. Make one with tabulate(meaning, word, state).")
     axes.union(meaning.variables, as_axes(utterance), owner=owner)
     axes.resolve([utterance], meaning.variables, f"{owner}'s meaning")
-    _require_weights(meaning, f"{owner}'s meaning")
+    return _checked_weights(meaning, f"{owner}'s meaning")
 
 
 def _require_rationality(alpha: Any, owner: str) -> None:

@@ -8,22 +8,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsa_pyro.core.variable import ABSENT, Lookup, Variable, show
+from rsa_pyro.core.variable import ABSENT, Lookup, Variable, quote
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import ModelError, suggest
 
 Axes = tuple[Variable, ...]
+Variables = Variable | Sequence[Variable]
 
 _ALWAYS_FITS = 2**22
 # Normalising a table keeps about this many float64 copies of it alive at once.
 _BYTES_PER_ENTRY = 6 * 8
 
 
+def as_axes(variables: Variables) -> Axes:
+    listed = tuple(variables) if isinstance(variables, list | tuple) else (variables,)
+    for item in listed:
+        if not isinstance(item, Variable):
+            raise ModelError(f"Expected a Variable, not {item!r}. Make one with Variable(name, values).")
+    if len(union(listed)) < len(listed):
+        raise ModelError(f"A variable is listed twice in ({names(listed)}). Give the second another name.")
+    return listed
+
+
 def union(*groups: Iterable[Variable], owner: str = "") -> Axes:
     by_name: dict[str, Variable] = {}
     for group in groups:
         for variable in group:
-            if (first := by_name.setdefault(variable.name, variable)) != variable:
+            if (first := by_name.setdefault(variable.name, variable)) is not variable and first != variable:
                 raise ModelError(
                     f"{f'{owner}: two' if owner else 'Two'} different variables are both named {variable.name!r}: "
                     f"{first} and {variable}. Use one of them in both places, or rename one."
@@ -32,12 +43,13 @@ def union(*groups: Iterable[Variable], owner: str = "") -> Axes:
 
 
 def without(variables: Iterable[Variable], removed: Sequence[Variable]) -> Axes:
-    return tuple(variable for variable in variables if variable not in removed)
+    gone = {variable.name: variable for variable in removed}
+    return tuple([v for v in variables if v.name not in gone or (gone[v.name] is not v and gone[v.name] != v)])
 
 
 def with_contexts(variables: Sequence[Variable]) -> Axes:
     """The variables, followed by the contexts that any of them lie within."""
-    return union(variables, (variable.within for variable in variables if variable.within))
+    return union(variables, [variable.within for variable in variables if variable.within is not None])
 
 
 def names(variables: Iterable[Variable]) -> str:
@@ -60,14 +72,11 @@ def describe(variables: Axes, position: Sequence[int]) -> str:
     """One entry of a table in words, such as "word = 'blue', state = 2"."""
     where = dict(zip(variables, position, strict=False))
     labels = {v: v.lookup.labels[tuple(where.get(axis, 0) for axis in v.lookup.variables)] for v in variables}
-    return ", ".join(
-        f"{variable.name} = {repr(label) if isinstance(label, str) else show(label)}"
-        for variable, label in labels.items()
-    )
+    return ", ".join(f"{variable.name} = {quote(label)}" for variable, label in labels.items())
 
 
 def require_room(variables: Axes, batch_size: int = 1, owner: str = "") -> None:
-    entries = math.prod(variable.size for variable in variables) * batch_size
+    entries = math.prod([variable.size for variable in variables]) * batch_size
     if entries > _ALWAYS_FITS:
         axes = " × ".join(f"{variable.name} ({variable.size:,})" for variable in variables)
         batch = f" × a batch of {batch_size:,}" if batch_size > 1 else ""
@@ -82,7 +91,7 @@ def arrange(tensor: Tensor, variables: Axes, target: Axes, batch_ndim: int) -> T
     """View a tensor with its axes in the order of `target`, and length 1 on those that it lacks."""
     named = len(variables)
     missing_batch = batch_ndim - (tensor.ndim - named)
-    if variables == target and not missing_batch:
+    if not missing_batch and variables == target:
         return tensor
     source = {variable.name: dim for dim, variable in enumerate(variables)}
     order = [source[variable.name] for variable in target if variable.name in source]
@@ -93,6 +102,17 @@ def arrange(tensor: Tensor, variables: Axes, target: Axes, batch_ndim: int) -> T
     sizes = iter(tensor.shape)
     shape = [next(sizes) if variable.name in source else 1 for variable in target]
     return tensor.reshape(*shape, *[1] * missing_batch, *sizes)
+
+
+def padding(variables: Axes) -> np.ndarray:
+    """Which entries of a table over these variables lie beyond the values of their context."""
+    beyond = np.zeros([variable.size for variable in variables], dtype=bool)
+    for variable in variables:
+        if variable.is_padded:
+            own = variable.lookup.variables
+            absent = (variable.counts == 0).transpose(np.argsort([variables.index(axis) for axis in own]))
+            beyond |= absent.reshape([axis.size if axis in own else 1 for axis in variables])
+    return beyond
 
 
 class Positions(NamedTuple):

@@ -17,7 +17,7 @@ from rsa_pyro.core.distribution import Choice
 from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import Table, as_table
 from rsa_pyro.core.utility import LogTable
-from rsa_pyro.core.variable import ABSENT, Variable
+from rsa_pyro.core.variable import ABSENT, Lookup, Variable, as_label, quote
 from rsa_pyro.errors import ModelError
 
 
@@ -32,6 +32,8 @@ class Conditional(Table):
     topic: Axes = ()
     """What a speaker means to convey, and so what its listener needs a prior for."""
     depth = 0
+    _fixed: tuple[str, ...] = ()
+    """What `given` has fixed, in words."""
     _has_dead_rows = True
     """False if every input is known to leave an option."""
     _factors: Table | None = None
@@ -63,13 +65,18 @@ class Conditional(Table):
         """The variables to the right of the bar."""
         return axes.without(self.variables, self.over)
 
+    @property
+    def heading(self) -> str:
+        given = ", ".join([*self._fixed, *(variable.name for variable in self.conditions)])
+        return f"{self.name}({axes.names(self.over)}{f' | {given}' if given else ''})"
+
     def _derive(self, table: Table, over: Axes, *, normalized: bool) -> Conditional:
         by_name = {variable.name: variable for variable in table.variables}
         over = tuple(by_name[variable.name] for variable in over if variable.name in by_name)
         derived = Conditional(table, over, self.name, normalized=normalized)
         derived.utterance = by_name.get(self.utterance.name) if self.utterance else None
         derived.topic = tuple(by_name[variable.name] for variable in self.topic if variable.name in by_name)
-        derived.depth = self.depth
+        derived.depth, derived._fixed = self.depth, self._fixed
         return derived
 
     def _own(self, wanted: tuple[Variable | str, ...]) -> Axes:
@@ -89,8 +96,10 @@ class Conditional(Table):
             raise ModelError(f"{self.name}: that leaves nothing uncertain. For one probability, use .prob(...).")
         result = self._derive(self.at(**labels), over, normalized=over == self.over)
         if labels:
-            asked = ", ".join(f"{name} = {label!r}" for name, label in labels.items())
-            require((result.numbers.mantissa != 0).any(), lambda: ModelError(self._no_option(f" at {asked}")))
+            simple = {n: label for n, label in labels.items() if not isinstance(label, Tensor | Variable | Lookup)}
+            result._fixed += tuple(f"{name} = {quote(as_label(label))}" for name, label in simple.items())
+            at = f" at {', '.join(result._fixed)}" if result._fixed else ""
+            require(result.numbers.mantissa.amax() > 0, lambda: ModelError(self._no_option(at)))
         return result
 
     def _no_option(self, at: str) -> str:
@@ -112,6 +121,10 @@ class Conditional(Table):
         for variable in axes.without(self.conditions, named):
             raise ModelError(f"{self.name} depends on {variable.name!r}. Add {variable.name}=... to the question.")
         outcome = {variable.name: labels.pop(variable.name) for variable in named if variable in self.over}
+        if not outcome:
+            raise ModelError(
+                f"{self.name} is over {axes.names(self.over)}. Add {self.over[0].name}=... to the question."
+            )
         return self.given(**labels).marginal(*outcome).at(**outcome).tensor
 
     @overload
@@ -155,14 +168,15 @@ class Conditional(Table):
 
     def possible(self) -> Table:
         """1 for the inputs that leave an option, and 0 for the others."""
-        return Table(Scaled(self.numbers.mantissa.detach()), *self.variables).sum(*self.over).apply(torch.sign)
+        total = Table(Scaled(self.numbers.mantissa.detach()), *self.variables).sum(*self.over)
+        return Table(Scaled(total.numbers.mantissa.sign(), binary=True), *total.variables)
 
     def require_options(self, explain: Callable[[str], str]) -> None:
         possible = self.possible()
-        for variable in self.conditions:
-            if variable.is_padded:
-                possible = possible + Table(variable.counts == 0, *variable.lookup.variables)
         possible.require(possible.tensor > 0, explain)
+
+    def require_weights(self, what: str) -> Table:
+        return self
 
     def __mul__(self, other: Any) -> Table:
         """The product of distributions over different variables is their joint distribution.

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from rsa_pyro.core import axes
 from rsa_pyro.core.conditional import Conditional
-from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import Table
-from rsa_pyro.core.tabulation import as_axes, broadcast, evaluate, flat_weights
+from rsa_pyro.core.tabulation import broadcast, evaluate
 from rsa_pyro.core.variable import Variable, as_label
 from rsa_pyro.errors import ModelError
 
@@ -27,7 +26,7 @@ class Question(Variable):
         if not isinstance(projections, Mapping) or not all(map(callable, projections.values())):
             raise ModelError(f"The question {name!r} needs a mapping from each label to a function of the state.")
         super().__init__(name, list(projections))
-        self.about = axes.with_contexts(as_axes(variables))
+        self.about = axes.with_contexts(axes.as_axes(variables))
         axes.require_room((self, *self.about), owner=f"The question {name!r}")
         self._answers = np.stack([self._answer_codes(label, project) for label, project in projections.items()])
 
@@ -64,7 +63,6 @@ class Question(Variable):
             return empty.scatter_reduce(0, index, source, how, include_self=False).gather(0, index).reshape(shape)
 
         result = Table(table.numbers.reduced(lambda t: pooled(t, "sum"), lambda t: pooled(t, "amax")), *table.variables)
-        if any(state.is_padded for state in states):
-            real = flat_weights(states, answers.new_ones((), dtype=result.numbers.mantissa.dtype))
-            result = result * Table(Scaled(real.numbers.mantissa.sign()), *real.variables)
-        return result
+        return Table(
+            result.numbers._replace(mantissa=result._padded_with(0, result.numbers.mantissa)), *table.variables
+        )

@@ -2,12 +2,15 @@
 
 The mantissa holds exact zeros and their true gradients, which a logarithm cannot. The scale holds magnitudes that
 would underflow, as a weak word's does at a large α.
+
+Zeros are masked by multiplying. On a CPU, comparisons and `where` over a whole lexicon take 5 to 30 times as long.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -52,9 +55,13 @@ class Scaled(NamedTuple):
         """The same non-negative numbers, with all their magnitude in the scale."""
         if self.binary:
             return self
-        zero = self.mantissa == 0
-        log = torch.where(zero, 1, self.mantissa).log()
-        return Scaled(torch.where(zero, self.mantissa, 1), _add(self.scale, log), binary=True)
+        live = self._live()
+        zero = 1 - live
+        if may_need_gradient(self.mantissa):
+            filled, mantissa = torch.addcmul(zero, self.mantissa, live), torch.addcmul(live, self.mantissa, zero)
+        else:
+            filled, mantissa = self.mantissa + zero, live
+        return Scaled(mantissa, _add(self.scale, filled.log()), binary=True)
 
     def times(self, other: Scaled) -> Scaled:
         return Scaled(self.mantissa * other.mantissa, _add(self.scale, other.scale), self.binary and other.binary)
@@ -65,15 +72,17 @@ class Scaled(NamedTuple):
     def plus(self, other: Scaled) -> Scaled:
         if self.scale is None and other.scale is None:
             return Scaled(self.mantissa + other.mantissa)
-        shift = _finite(torch.maximum(self._live_scale(), other._live_scale()))
+        shift = _unsunk(torch.maximum(self._live_scale(), other._live_scale()))
         return Scaled(self._relative_to(shift) + other._relative_to(shift), shift)
 
     def tempered(self, exponent: Tensor | float) -> Scaled:
         """Non-negative numbers to a power. Zero stays zero, even to the power 0."""
         mantissa, scale, _ = self.logarithmic()
+        if not isinstance(exponent, Tensor) and exponent == 1:
+            return Scaled(mantissa, scale, binary=True)
         # At 0 the slope of x ** p is 1 for p = 1 and 0 above. Below, it is infinite, and none is passed on.
         if not isinstance(exponent, Tensor):
-            mantissa = mantissa if exponent == 1 else mantissa.detach()
+            mantissa = mantissa.detach()
         elif may_need_gradient(mantissa):
             mantissa = torch.where(exponent == 1, mantissa, mantissa.detach())
         if scale is None:
@@ -86,13 +95,17 @@ class Scaled(NamedTuple):
         """Sums within groups of entries, given how to take each group's total and its maximum."""
         if self.scale is None:
             return Scaled(total(self.mantissa))
-        shift = _finite(largest(self._live_scale()))
+        shift = _unsunk(largest(self._live_scale()))
         return Scaled(total(self._relative_to(shift)), shift)
 
     def normalized(self, dims: tuple[int, ...]) -> tuple[Scaled, Callable[[], Tensor]]:
         """Divide by the sum over `dims`, leaving an all-zero slice zero. Also gives a cheaper way to the value."""
         weights, scale = self.mantissa, self.scale
-        shift = None if scale is None else _finite(self._live_scale().amax(dims, keepdim=True))
+        if scale is not None and self.binary and not may_need_gradient(weights):
+            # No zero has a slope to keep, so one fused operation does it all.
+            scale = _log_softmax(_sunk(scale, weights), dims) * weights
+            return Scaled(weights, scale, binary=True), partial(_masked_exp, scale, weights)
+        shift = None if scale is None else _unsunk(self._live_scale().amax(dims, keepdim=True))
         if shift is not None:
             weights = self._relative_to(shift)
         total = weights.sum(dims, keepdim=True)
@@ -103,16 +116,19 @@ class Scaled(NamedTuple):
             result = Scaled(weights / divisor)
             return result, result.value
         if self.binary:
-            mantissa = self.mantissa * ~dead if may_need_gradient(self.mantissa) else self.mantissa
             # Subtracted one after the other, since a large shift would swallow the small logarithm.
-            result = Scaled(mantissa, scale - shift - torch.where(dead, 1, total).log(), binary=True)
+            scale = scale - shift - torch.where(dead, 1, total).log()
+            result = Scaled(self.mantissa * total.detach().sign(), scale, binary=True)
         else:
             result = Scaled(self.mantissa / divisor, scale - shift)
-        return result, lambda: weights / divisor
+        return result, partial(torch.div, weights, divisor)
+
+    def _live(self) -> Tensor:
+        """1 where the entry is not 0."""
+        return self.mantissa.detach() if self.binary else self.mantissa.detach().sign().abs()
 
     def _live_scale(self) -> Tensor:
-        scale = torch.zeros_like(self.mantissa) if self.scale is None else self.scale.detach()
-        return torch.where(self.mantissa == 0, -math.inf, scale)
+        return _sunk(None if self.scale is None else self.scale.detach(), self._live())
 
     def _relative_to(self, shift: Tensor) -> Tensor:
         excess = -shift if self.scale is None else self.scale - shift
@@ -125,14 +141,38 @@ def exp(log: Tensor) -> Scaled:
     return Scaled(possible.to(log.dtype), torch.where(possible, log, 0), binary=True)
 
 
+def _masked_exp(scale: Tensor, mantissa: Tensor) -> Tensor:
+    return scale.exp() * mantissa
+
+
 def _add(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     if first is None or second is None:
         return second if first is None else first
     return first + second
 
 
-def _finite(shift: Tensor) -> Tensor:
-    return torch.where(shift == -math.inf, 0, shift)
+def _depth(like: Tensor) -> float:
+    """Further below 0 than any scale lies, and still finite, so that a slice of zeros makes no NaN."""
+    return torch.finfo(like.dtype).max / 16
+
+
+def _sunk(scale: Tensor | None, live: Tensor) -> Tensor:
+    """The scale, with that of each zero sunk to where it can neither be a maximum nor add to a sum."""
+    return (live - 1) * _depth(live) if scale is None else torch.add(scale, live - 1, alpha=_depth(live))
+
+
+def _unsunk(shift: Tensor) -> Tensor:
+    return torch.threshold(shift, -_depth(shift) / 2, 0)
+
+
+def _log_softmax(logits: Tensor, dims: tuple[int, ...]) -> Tensor:
+    if len(dims) == 1:
+        return logits.log_softmax(dims[0])
+    dims = tuple(sorted(dims))
+    together = tuple(range(dims[0], dims[0] + len(dims)))
+    logits = logits if dims == together else logits.movedim(dims, together)
+    result = logits.flatten(together[0], together[-1]).log_softmax(together[0]).reshape(logits.shape)
+    return result if dims == together else result.movedim(together, dims)
 
 
 def _log_of_largest(like: Tensor) -> float:

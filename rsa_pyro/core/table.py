@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -37,16 +39,9 @@ class Table(Displayable):
     def __init__(self, values: Tensor | np.ndarray | Scaled, *variables: Variable) -> None:
         if not isinstance(values, Scaled):
             tensor = values if isinstance(values, Tensor) else torch.as_tensor(np.array(values, dtype=float))
-            sizes = tuple(variable.size for variable in variables)
-            if len(axes.union(variables)) < len(variables):
-                raise ModelError(f"A table cannot have one variable on two axes: {axes.names(variables)}. Rename one.")
-            if tensor.shape[: len(sizes)] != sizes:
-                raise ModelError(
-                    f"A table over ({axes.names(variables)}) needs the shape {sizes}, not {tuple(tensor.shape)}."
-                )
-            complete = axes.with_contexts(variables)
-            tensor = axes.arrange(tensor, variables, complete, tensor.ndim - len(variables))
-            values, variables = Scaled(tensor if tensor.is_floating_point() else tensor.double()), complete
+            if variables:
+                tensor, variables = _fitted(tensor, variables)
+            values = Scaled(tensor if tensor.is_floating_point() else tensor.double())
         self.variables: Axes = variables
         self.numbers = values
         """The entries; an axis that they do not depend on may have length 1."""
@@ -81,7 +76,7 @@ class Table(Displayable):
         """A copy with another dtype or device, as `Tensor.to`."""
         return Table(self.numbers.map(lambda tensor: tensor.to(*destination)), *self.variables)
 
-    def at(self, **where: Any) -> Table:
+    def at(self, /, **where: Any) -> Table:
         """Pick entries. Each variable takes a label, a tensor of positions, or a variable or lookup of labels."""
         numbers, variables = indexing.select(self.numbers, self.variables, where, self.name)
         return Table(numbers, *variables)
@@ -103,26 +98,30 @@ class Table(Displayable):
         """The distribution over these variables, given the others, in proportion to the entries."""
         from rsa_pyro.core.conditional import Conditional
 
-        self.require_weights(f"{name}'s weights")
-        return Conditional(self, self.resolve(variables), name)
+        return Conditional(self.require_weights(f"{name}'s weights"), self.resolve(variables), name)
 
     def _spread_over(self, reduced: Axes) -> tuple[Scaled, tuple[int, ...]]:
         """The numbers at full length on these axes and zero in their padding, and where the axes lie."""
-        for variable in axes.without(self.variables, reduced):
-            if variable.within in reduced:
+        for variable in self.variables:
+            if variable.within is not None and variable.within in reduced and variable not in reduced:
                 raise ModelError(
                     f"{self.name}: the values of {variable.name!r} differ with its context, so that context cannot "
                     f"be summed out or inferred alone. Sum out {variable.name!r} too, or make it an ordinary variable."
                 )
-        table = self
-        for variable in reduced:
-            if variable.is_padded:
-                present = torch.as_tensor(variable.counts > 0).to(self.numbers.mantissa)
-                table = Table.__mul__(table, Table(Scaled(present, binary=True), *variable.lookup.variables))
+        mantissa, scale, binary = self.numbers
+        mantissa = self._padded_with(0, mantissa, reduced)
         dims = tuple(self.variables.index(variable) for variable in reduced)
-        mantissa = table.numbers.mantissa
         shape = [self.variables[dim].size if dim in dims else size for dim, size in enumerate(mantissa.shape)]
-        return table.numbers._replace(mantissa=_expand(mantissa, tuple(shape))), dims
+        return Scaled(_expand(mantissa, tuple(shape)), scale, binary), dims
+
+    def _padded_with(self, filler: float, tensor: Tensor, variables: Axes | None = None) -> Tensor:
+        """A tensor laid out as this table, with `filler` in the padding, where arithmetic may have left anything."""
+        for variable in variables or self.variables:
+            if variable.is_padded:
+                present = torch.as_tensor(variable.counts > 0, device=tensor.device)
+                present = axes.arrange(present, variable.lookup.variables, self.variables, len(self.batch_shape))
+                tensor = torch.where(present, tensor, filler)
+        return tensor
 
     def log(self) -> LogTable:
         from rsa_pyro.core.utility import LogTable
@@ -145,19 +144,32 @@ class Table(Displayable):
     def require(self, holds: Tensor, explain: Callable[[str], str]) -> None:
         """Raise a `ModelError` unless `holds`, laid out as this table; `explain` gets the first bad entry in words."""
 
+        holds = self._padded_with(True, holds)
+        require(holds, lambda: ModelError(explain(self._first_failure(holds))))
+
+    def _first_failure(self, holds: Tensor) -> str:
+        if not self.variables or torch.func.debug_unwrap(holds) is not holds:  # Under vmap no entry can be named.
+            return ""
+        return f" at {axes.describe(self.variables, (~holds).nonzero()[0].tolist())}"
+
+    def require_weights(self, what: str) -> Table:
+        """Check that every entry is finite and 0 or more, and return the table with nothing in its padding."""
+        padded = any(variable.is_padded for variable in self.variables)
+        table = Table(self.numbers.map(lambda t: self._padded_with(0, t)), *self.variables) if padded else self
+        mantissa, scale, binary = table.numbers
+
         def error() -> ModelError:
-            position = (~holds).nonzero()[0].tolist()
-            return ModelError(explain(f" at {axes.describe(self.variables, position)}" if self.variables else ""))
+            holds = (mantissa >= 0) & (mantissa < math.inf)
+            at = self._first_failure(holds if scale is None else holds & (scale < math.inf))
+            return ModelError(
+                f"{what}: the entry{at} is negative, infinite or NaN. Weights must be finite and 0 or more."
+            )
 
-        require(holds, error)
-
-    def require_weights(self, what: str) -> None:
-        mantissa, scale, _ = self.numbers
-        holds = (mantissa >= 0) & (mantissa < math.inf)
-        self.require(
-            holds if scale is None else holds & (scale < math.inf),
-            lambda at: f"{what}: the entry{at} is negative, infinite or NaN. Weights must be finite and 0 or more.",
-        )
+        if not binary:
+            require((mantissa.amin() >= 0) & (mantissa.amax() < math.inf), error)
+        if scale is not None:
+            require(scale.amax() < math.inf, error)
+        return table
 
     def _combine(self, other: Any, operation: Callable[[Scaled, Scaled], Scaled]) -> Table:
         if (other := self._operand(other)) is None:
@@ -166,6 +178,8 @@ class Table(Displayable):
         return Table(operation(first, second), *variables)
 
     def _operand(self, other: Any) -> Table | None:
+        if isinstance(other, Table):
+            return other
         if isinstance(other, Real):
             return Table(Scaled(self.numbers.mantissa.new_full((), float(other))))
         if isinstance(other, list | tuple | dict | np.ndarray):
@@ -174,9 +188,7 @@ class Table(Displayable):
             )
         if isinstance(other, Tensor):
             return Table(other)
-        if isinstance(other, Variable):
-            return other.table
-        return other if isinstance(other, Table) else None
+        return other.table if isinstance(other, Variable) else None
 
     def __mul__(self, other: Any) -> Table:
         return self._combine(other, Scaled.times)
@@ -199,10 +211,32 @@ class Table(Displayable):
         return self._combine(other, lambda first, second: Scaled(second.value() - first.value()))
 
     def __truediv__(self, other: Any) -> Table:
-        return self._combine(other, Scaled.over)
+        if (divisor := self._operand(other)) is None:
+            return NotImplemented
+        # 0 / 0 in the padding would reach every gradient.
+        numbers = divisor.numbers._replace(mantissa=divisor._padded_with(1, divisor.numbers.mantissa))
+        return self._combine(Table(numbers, *divisor.variables), Scaled.over)
 
     def __rtruediv__(self, other: Any) -> Table:
-        return self._combine(other, lambda first, second: second.over(first))
+        return NotImplemented if (dividend := self._operand(other)) is None else dividend / self
+
+    def _compare(self, other: Any, relation: Callable[[Tensor, Tensor], Tensor]) -> Table:
+        def truth(first: Scaled, second: Scaled) -> Scaled:
+            return Scaled(relation(first.value(), second.value()).to(first.mantissa.dtype), binary=True)
+
+        return self._combine(other, truth)
+
+    def __lt__(self, other: Any) -> Table:
+        return self._compare(other, operator.lt)
+
+    def __le__(self, other: Any) -> Table:
+        return self._compare(other, operator.le)
+
+    def __gt__(self, other: Any) -> Table:
+        return self._compare(other, operator.gt)
+
+    def __ge__(self, other: Any) -> Table:
+        return self._compare(other, operator.ge)
 
     def __pow__(self, exponent: Any) -> Table:
         if isinstance(exponent, int) and exponent > 0:
@@ -212,8 +246,9 @@ class Table(Displayable):
             sign = Table(Scaled(torch.where(mantissa < 0, -1, torch.ones_like(mantissa))), *self.variables)
             magnitude = (self * sign).tempered(exponent)
             return magnitude * sign if exponent % 2 else magnitude
-        self.require_weights(f"{self.name}, raised to a power")
-        return self.tempered(exponent)
+        if isinstance(exponent, Real) and exponent < 0:
+            return 1 / self**-exponent
+        return self.require_weights(f"{self.name}, raised to a power").tempered(exponent)
 
     def __float__(self) -> float:
         if math.prod(self.shape) != 1:
@@ -225,21 +260,33 @@ class Table(Displayable):
         raise ModelError("A table is neither true nor false. For 'and', multiply meanings; for 'not', use 1 - meaning.")
 
 
-def align(*tables: Table) -> tuple[Axes, list[Scaled]]:
+def align(*tables: Table, owner: str = "") -> tuple[Axes, list[Scaled]]:
     """The tables' numbers on common axes, with one dtype and device."""
-    variables = axes.union(*(table.variables for table in tables))
-    batch_shapes = [table.batch_shape for table in tables]
-    batch_ndim = max(map(len, batch_shapes))
-    axes.require_room(variables, math.prod(np.broadcast_shapes(*batch_shapes)) if batch_ndim else 1)
-    # A bare parameter takes the precision of the table that it meets.
-    leading = [table for table in tables if table.variables] or tables
-    dtype = max((table.numbers.mantissa.dtype for table in leading), key=lambda dtype: dtype.itemsize)
-    device = max((table.numbers.mantissa.device for table in tables), key=lambda device: device.type != "cpu")
+    variables = axes.union(*[table.variables for table in tables], owner=owner)
+    batch_ndim = max([table.numbers.mantissa.ndim - len(table.variables) for table in tables])
+    axes.require_room(variables, _batch_size(tables) if batch_ndim else 1, owner)
+    numbers = [table.numbers for table in tables]
+    if len({(mantissa.dtype, mantissa.device) for mantissa, _, _ in numbers}) > 1:
+        # A bare parameter takes the precision of the table that it meets.
+        leading = [table for table in tables if table.variables] or tables
+        dtype = max((table.numbers.mantissa.dtype for table in leading), key=lambda dtype: dtype.itemsize)
+        device = max((mantissa.device for mantissa, _, _ in numbers), key=lambda device: device.type != "cpu")
+        numbers = [each.map(lambda tensor: tensor.to(device, dtype)) for each in numbers]
+    return variables, [
+        each.map(partial(axes.arrange, variables=table.variables, target=variables, batch_ndim=batch_ndim))
+        for each, table in zip(numbers, tables, strict=True)
+    ]
 
-    def place(table: Table) -> Scaled:
-        return table.numbers.map(lambda t: axes.arrange(t.to(device, dtype), table.variables, variables, batch_ndim))
 
-    return variables, [place(table) for table in tables]
+def _batch_size(tables: tuple[Table, ...]) -> int:
+    shapes = [table.batch_shape for table in tables]
+    try:
+        return math.prod(np.broadcast_shapes(*shapes))
+    except ValueError:
+        raise ModelError(
+            f"Batches of shapes {' and '.join(map(str, shapes))} do not broadcast. A bare tensor counts as a batch; "
+            "if it holds one number for each value of a variable, use tabulate(tensor, variable)."
+        ) from None
 
 
 def as_table(value: Any) -> Table:
@@ -248,9 +295,20 @@ def as_table(value: Any) -> Table:
         return value
     if isinstance(value, Variable):
         return value.table
-    if isinstance(value, Tensor | Real):
-        return Table(value if isinstance(value, Tensor) else np.array(value))
+    if isinstance(value, Tensor):
+        return Table(value)
+    if isinstance(value, Real):
+        return Table(Scaled(torch.full((), float(value), dtype=torch.float64)))
     raise ModelError(f"Expected a number, a tensor or a table, not {value!r}. Use tabulate(values, variable).")
+
+
+def _fitted(tensor: Tensor, variables: Axes) -> tuple[Tensor, Axes]:
+    """Check a tensor against its variables, and add an axis for each context that they lie within."""
+    sizes = tuple(variable.size for variable in axes.as_axes(variables))
+    if tensor.shape[: len(sizes)] != sizes:
+        raise ModelError(f"A table over ({axes.names(variables)}) needs the shape {sizes}, not {tuple(tensor.shape)}.")
+    complete = axes.with_contexts(variables)
+    return axes.arrange(tensor, variables, complete, tensor.ndim - len(variables)), complete
 
 
 def _expand(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
 
+from rsa_pyro.core import scaled
 from rsa_pyro.core.checks import may_need_gradient
 from rsa_pyro.core.display import Displayable
 from rsa_pyro.core.scaled import Scaled
@@ -32,7 +34,10 @@ class LogTable(Displayable):
 
     @staticmethod
     def of(table: Table) -> LogTable:
-        table.require_weights(f"{table.name}, in a logarithm")
+        return LogTable._of_weights(table.require_weights(f"{table.name}, in a logarithm"))
+
+    @staticmethod
+    def _of_weights(table: Table) -> LogTable:
         mantissa, scale, _ = table.numbers.logarithmic()
         order = 1 - mantissa.detach()
 
@@ -42,29 +47,34 @@ class LogTable(Displayable):
         finite = wrap(torch.zeros_like(order) if scale is None else scale)
         return LogTable(finite, wrap(order), wrap(mantissa * order) if may_need_gradient(mantissa) else None)
 
+    @staticmethod
+    def holding(values: LogTable | Table) -> LogTable:
+        """The same numbers, with each −∞ set apart."""
+        return values if isinstance(values, LogTable) else LogTable._of_weights(as_table(values).exp())
+
     def _map(self, change: Callable[[Table], Table]) -> LogTable:
         return LogTable(change(self.finite), change(self.order), None if self.zeros is None else change(self.zeros))
 
     def sum(self, *variables: Variable | str) -> LogTable:
         return self._map(lambda part: part.sum(*variables))
 
-    def at(self, **where: Any) -> LogTable:
+    def at(self, /, **where: Any) -> LogTable:
         return self._map(lambda part: part.at(**where))
 
-    def exp(self, times: Any = 1.0) -> Table:
+    def exp(self, times: Any = 1.0, owner: str = "The utility") -> Table:
         """exp(times × this table), where −∞ gives 0 even if `times` is 0."""
         parts = [self.finite, self.order, as_table(times), *([] if self.zeros is None else [self.zeros])]
-        variables, aligned = align(*parts)
+        variables, aligned = align(*parts, owner=owner)
         finite, order, factor, *zeros = (part.value() for part in aligned)
         Table(Scaled(order), *variables).require(
-            (order >= 0) & (finite == finite),
-            lambda at: f"The utility{at} is +∞ or NaN. Check for a negative weight on the logarithm of 0.",
+            (order >= 0) & (finite < math.inf),
+            lambda at: f"{owner}{at} is +∞ or NaN. Check its terms, and for a negative weight on the logarithm of 0.",
         )
-        mantissa = (order == 0).to(finite.dtype)
+        mantissa = 1 - order.detach().sign()
         if zeros:
             mantissa = mantissa + torch.where(factor * order == 1, factor * zeros[0], 0)
-        weights = Table(Scaled(finite), *variables).exp().tempered(times)
-        return weights * Table(Scaled(mantissa, binary=True), *variables)
+        weights = Table(scaled.exp(finite).tempered(factor).times(Scaled(mantissa, binary=True)), *variables)
+        return weights.require_weights(owner)
 
     def plain(self) -> Table:
         """An ordinary table, with −∞ as a float."""
@@ -81,12 +91,16 @@ class LogTable(Displayable):
 
     def __add__(self, other: Any) -> LogTable:
         if not isinstance(other, LogTable):
-            other = as_table(other).plain()
-            other = LogTable(other, Table(other.numbers.map(lambda t: t.new_zeros([1] * t.ndim)), *other.variables))
-        zeros = [part for part in (self.zeros, other.zeros) if part is not None]
-        order = self.order + other.order
-        # Added to the order's zeros, so that it has every axis that a later sum may ask for.
-        return LogTable(self.finite + other.finite, order, sum(zeros, order * 0) if zeros else None)
+            return self._with_axes_of(self.finite + as_table(other).plain(), self.order, [self.zeros])
+        order = self.order._combine(other.order, lambda first, second: Scaled(_orders(first.value(), second.value())))
+        return self._with_axes_of(self.finite + other.finite, order, [self.zeros, other.zeros])
+
+    @staticmethod
+    def _with_axes_of(finite: Table, order: Table, zeros: list[Table | None]) -> LogTable:
+        """Each part needs every axis that a later sum may ask for."""
+        present = [part for part in zeros if part is not None]
+        variables, (_, *parts) = align(finite, order, *([reduce(Table.__add__, present)] if present else []))
+        return LogTable(finite, *(Table(part, *variables) for part in parts))
 
     def __mul__(self, weight: Any) -> LogTable:
         if isinstance(weight, LogTable):
@@ -108,3 +122,8 @@ class LogTable(Displayable):
 
     def __rsub__(self, other: Any) -> LogTable:
         return -self + other
+
+
+def _orders(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """Their sum, except that −∞ + ∞ is −∞: subtracting log 0 does not make a false utterance possible."""
+    return torch.where(first * second < 0, torch.maximum(first, second), first + second)

@@ -40,6 +40,11 @@ def show(label: Any) -> str:
     return f"{label:.12g}" if isinstance(label, float) else str(label)
 
 
+def quote(label: Any) -> str:
+    """A label as it stands in a sentence."""
+    return repr(label) if isinstance(label, str) else show(label)
+
+
 class Lookup(NamedTuple):
     """A label for each combination of some variables' values, for `Table.at`. None marks padding."""
 
@@ -54,7 +59,7 @@ class Variable:
     function from each context to its values. A value listed twice there is one value that counts twice in a
     flat prior, as two identical objects on a display do.
 
-    In arithmetic, a variable over numbers stands for the table of its values.
+    In arithmetic and in `<`, `<=`, `>` and `>=`, a variable over numbers stands for the table of its values.
     """
 
     __array_ufunc__ = None
@@ -196,13 +201,16 @@ class Variable:
         """The table of this variable's own numeric values."""
         from rsa_pyro.core.table import Table
 
+        return Table(self._numbers, *self.lookup.variables)
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
         if text := [value for value in self.values if not isinstance(value, Real)]:
             raise ModelError(
                 f"{self.name!r} has values that are not numbers, such as {text[0]!r}. "
                 f"Give each a number with tabulate({{...}}, {self.name})."
             )
-        variables, labels = self.lookup
-        return Table(np.where(self.counts > 0, labels, 0).astype(float), *variables)
+        return np.where(self.counts > 0, self.lookup.labels, 0).astype(float)
 
     def __add__(self, other: Any) -> Any:
         return self.table + other
@@ -218,6 +226,24 @@ class Variable:
 
     def __truediv__(self, other: Any) -> Table:
         return self.table / other
+
+    def __rtruediv__(self, other: Any) -> Table:
+        return other / self.table
+
+    def __pow__(self, exponent: Any) -> Table:
+        return self.table**exponent
+
+    def __lt__(self, other: Any) -> Table:
+        return self.table < other
+
+    def __le__(self, other: Any) -> Table:
+        return self.table <= other
+
+    def __gt__(self, other: Any) -> Table:
+        return self.table > other
+
+    def __ge__(self, other: Any) -> Table:
+        return self.table >= other
 
     def __neg__(self) -> Table:
         return -self.table
