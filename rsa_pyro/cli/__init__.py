@@ -11,6 +11,7 @@ from rsa_pyro.errors import InputError, RSAError
 # Command name -> "module:attribute" within this package, in the order that help lists them.
 COMMANDS: dict[str, str] = {
     "learn": "learn:learn",
+    "neural": "neural:neural",
     # One line per command.
 }
 INTERRUPTED = 128 + signal.SIGINT

@@ -157,25 +157,25 @@ class NeuralListener:
             columns[level] = self.probabilities([utterance] * draws, copies, level=level, seed=seed).mean(0)
         return pd.DataFrame({"object": list(objects)} | {name: each.double().numpy() for name, each in columns.items()})
 
-    def evaluate(self, corpus: Corpus, *, by: str | None = None, **options: Any) -> pd.DataFrame:
-        """Each listener's accuracy, and people's if the corpus has `clicked`: in all, and for each value of `by`.
+    def predict(self, corpus: Corpus, **options: Any) -> pd.DataFrame:
+        """For each round and listener: whether it is right (`L0`), and its probability of the target (`L0_target`).
 
         `options` are `draws`, `seed` and `progress`, as for `probabilities`.
         """
-        groups = None if by is None else corpus.column(by).to_numpy()
-        credit = pd.DataFrame(
-            {
-                level: corpus.credit(self.probabilities(corpus.utterances, corpus.contexts, level=level, **options))
-                for level in self.levels
-            }
-        )
+        columns: dict[str, Any] = {"utterance": corpus.utterances, "target": corpus.targets.numpy()}
+        for level in self.levels:
+            answers = self.probabilities(corpus.utterances, corpus.contexts, level=level, **options)
+            columns[level] = corpus.credit(answers)
+            columns[f"{level}_target"] = answers.gather(1, corpus.targets[:, None])[:, 0].double().numpy()
         if "clicked" in corpus.info:
-            credit["human"] = corpus.human_correct
-        parts = [("all", credit), *([] if groups is None else credit.groupby(groups, dropna=False))]
-        index = pd.Index([name for name, _ in parts], name=by or "group")
-        return pd.DataFrame([{"rounds": len(part), **part.mean()} for _, part in parts], index=index)
+            columns["human"] = corpus.human_correct
+        return pd.DataFrame(columns, corpus.info.index)
 
-    @torch.no_grad()
+    def evaluate(self, corpus: Corpus, *, by: str | None = None, **options: Any) -> pd.DataFrame:
+        """Each listener's accuracy, and people's if the corpus has `clicked`: in all, and for each value of `by`."""
+        groups = None if by is None else corpus.column(by)
+        return accuracies(self.predict(corpus, **options), groups)
+
     def meanings(self, utterances: Sequence[str], objects: Objects | Sequence[Any] | Tensor) -> Tensor:
         """M(u, o) of shape (utterances, objects), for a collection of any size."""
         return self._collection_log_meanings(utterances, objects).exp()
@@ -206,3 +206,10 @@ class NeuralListener:
         """The words that a built-in meaning has not learned, and so cannot tell apart."""
         embeddings = [part for part in self.meaning.modules() if isinstance(part, Words)]
         return [word for words in embeddings[:1] for word in words.vocabulary.unknown(utterance)]
+
+
+def accuracies(predictions: pd.DataFrame, groups: pd.Series | None = None) -> pd.DataFrame:
+    credit = predictions.filter([*LEVELS, "human"])
+    parts = [("all", credit), *([] if groups is None else credit.groupby(groups.map(str).to_numpy()))]
+    index = pd.Index([name for name, _ in parts], name="group" if groups is None else groups.name)
+    return pd.DataFrame([{"rounds": len(part), **part.mean()} for _, part in parts], index=index)

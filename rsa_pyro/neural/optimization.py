@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -43,20 +44,22 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Run:
-    """One model's training. `checkpoint` is the file that holds its progress."""
+    """One model's training. Its progress is kept in `folder`, under a name that depends on all its data and settings."""
 
     name: str
     schedule: Schedule
     seed: int
-    checkpoint: Path | None
+    folder: str | PathLike[str] | None
     progress: Progress | None
 
-    def fingerprint(self, model: Any, *settings: str) -> str:
+    def checkpoint(self, model: Any, *settings: str) -> Path | None:
+        if self.folder is None:
+            return None
         described, tensors = take_apart(model)
         content = sha256(json.dumps([described, settings, asdict(self.schedule), self.seed], default=int).encode())
         for tensor in tensors.values():
             content.update(tensor.flatten().contiguous().view(torch.uint8).numpy().data)
-        return content.hexdigest()
+        return Path(self.folder).expanduser() / f"{self.name}-{content.hexdigest()[:16]}.safetensors"
 
     def optimize(
         self,
@@ -64,7 +67,7 @@ class Run:
         rounds: int,
         loss: Callable[[np.ndarray], Tensor],
         score: Callable[[], float],
-        fingerprint: Callable[[], str],
+        checkpoint: Path | None,
     ) -> list[dict[str, float]]:
         """Minimise `loss` on batches of rows, and leave the module with the weights that had the best `score`."""
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -74,8 +77,7 @@ class Run:
         batches = math.ceil(rounds / self.schedule.batch_size)
         steps = self.schedule.steps or max(_LEAST_STEPS, _EPOCHS * batches)
         between_checks = min(math.ceil(steps / _CHECKS), _MOST_STEPS_BETWEEN_CHECKS)
-        identity = fingerprint() if self.checkpoint else ""
-        history, best = self._resume(module, optimizer, identity)
+        history, best = _resume(checkpoint, module, optimizer) if checkpoint and checkpoint.exists() else ([], {})
 
         @lru_cache(maxsize=1)
         def shuffled(epoch: int) -> list[np.ndarray]:
@@ -103,36 +105,28 @@ class Run:
                 losses.clear()
                 if not best or history[-1]["score"] >= max(check["score"] for check in history):
                     best = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-                self._save(module, optimizer, identity, history, best)
+                if checkpoint:
+                    _save(checkpoint, module, optimizer, history, best)
             if self.progress:
                 self.progress(f"Training the {self.name}", step + 1, steps)
         module.load_state_dict(best)
         module.eval().zero_grad()
         return history
 
-    def _save(
-        self, module: nn.Module, optimizer: torch.optim.Adam, identity: str, history: Any, best: dict[str, Tensor]
-    ) -> None:
-        if self.checkpoint is None:
-            return
-        tensors = module.state_dict(prefix="now.") | {f"best.{name}": tensor for name, tensor in best.items()}
-        for number, moments in optimizer.state_dict()["state"].items():
-            tensors |= {f"adam.{number}.{name}": tensor for name, tensor in moments.items()}
-        write_file(self.checkpoint, {"fingerprint": identity, "history": history}, tensors)
 
-    def _resume(
-        self, module: nn.Module, optimizer: torch.optim.Adam, identity: str
-    ) -> tuple[list[dict[str, float]], dict[str, Tensor]]:
-        if self.checkpoint is None or not self.checkpoint.exists():
-            return [], {}
-        content, tensors = read_file(self.checkpoint)
-        if content.get("fingerprint") != identity:
-            raise InputError(
-                f"{self.checkpoint} is from a run with other data or settings. "
-                f"Repeat that run to resume it, or delete {self.checkpoint.parent} to start afresh."
-            )
-        module.load_state_dict(within(tensors, "now."))
-        saved = optimizer.state_dict()
-        moments = {number: within(tensors, f"adam.{number}.") for number in saved["param_groups"][0]["params"]}
-        optimizer.load_state_dict(saved | {"state": {number: each for number, each in moments.items() if each}})
-        return content["history"], within(tensors, "best.")
+def _save(path: Path, module: nn.Module, optimizer: torch.optim.Adam, history: Any, best: dict[str, Tensor]) -> None:
+    tensors = module.state_dict(prefix="now.") | {f"best.{name}": tensor for name, tensor in best.items()}
+    for number, moments in optimizer.state_dict()["state"].items():
+        tensors |= {f"adam.{number}.{name}": tensor for name, tensor in moments.items()}
+    write_file(path, {"history": history}, tensors)
+
+
+def _resume(
+    path: Path, module: nn.Module, optimizer: torch.optim.Adam
+) -> tuple[list[dict[str, float]], dict[str, Tensor]]:
+    content, tensors = read_file(path)
+    module.load_state_dict(within(tensors, "now."))
+    saved = optimizer.state_dict()
+    moments = {number: within(tensors, f"adam.{number}.") for number in saved["param_groups"][0]["params"]}
+    optimizer.load_state_dict(saved | {"state": {number: each for number, each in moments.items() if each}})
+    return content["history"], within(tensors, "best.")

@@ -53,7 +53,9 @@ def read_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
             content = json.loads(metadata["rsa_pyro"])
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (safetensors.SafetensorError, OSError, KeyError, ValueError) as error:
-        raise InputError(f"{path} is damaged, or was not saved by rsa_pyro ({error}). Train it again.") from error
+        raise InputError(
+            f"{path} is damaged, or was not saved by rsa_pyro ({error}). Delete it, and train again."
+        ) from error
     if (version := metadata.get("format_version")) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, and this reads {FORMAT_VERSION}. Upgrade rsa-pyro.")
     return content, tensors

@@ -3,7 +3,6 @@
 from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -99,13 +98,13 @@ def train(
         answers = listener.answer(validation.utterances, contexts, others(contexts, cached_for_validation, slice(None)))
         return float(answers.gather(1, validation.targets[:, None]).mean())
 
-    run = _run("listener", schedule, seed, checkpoint, progress)
+    run = Run("listener", schedule, seed, checkpoint, progress)
     history = run.optimize(
         module,
         len(corpus),
         loss,
         score,
-        lambda: run.fingerprint(listener, corpus.digest(), validation.digest(), objective),
+        run.checkpoint(listener, corpus.digest(), validation.digest(), objective),
     )
     return replace(listener, history=history)
 
@@ -158,18 +157,9 @@ def train_speaker(
 
     known = np.array([not vocabulary.unknown(text) for text in validation.utterances])
     sayable = np.flatnonzero(known) if known.any() else np.arange(len(known))
-    run = _run("speaker", schedule, seed, checkpoint, progress)
-    run.optimize(
-        speaker, len(corpus), loss, score, lambda: run.fingerprint(speaker, corpus.digest(), validation.digest())
-    )
+    run = Run("speaker", schedule, seed, checkpoint, progress)
+    run.optimize(speaker, len(corpus), loss, score, run.checkpoint(speaker, corpus.digest(), validation.digest()))
     return speaker
-
-
-def _run(
-    name: str, schedule: Schedule, seed: int, folder: str | PathLike[str] | None, progress: Progress | None
-) -> Run:
-    checkpoint = None if folder is None else Path(folder).expanduser() / f"{name}-progress.safetensors"
-    return Run(name, schedule, seed, checkpoint, progress)
 
 
 def _with_validation(corpus: Corpus, validation: Corpus | None, seed: int) -> tuple[Corpus, Corpus]:
