@@ -13,6 +13,9 @@ COMMANDS: dict[str, str] = {
     "learn": "learn:learn",
     "neural": "neural:neural",
     # One line per command.
+    "fit": "fit:fit",
+    "compare": "fit:compare",
+    "predict": "fit:predict",
 }
 INTERRUPTED = 128 + signal.SIGINT
 

@@ -1,0 +1,91 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rsa_pyro.suite.lookup import Settings
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def pairs(flag: str, name: str, metavar: str, help: str, convert: Callable[[str], Any] = str) -> Decorator:
+    """A repeatable NAME=VALUE option, which arrives as a dict."""
+
+    def parse(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        parsed = {}
+        for text in texts:
+            key, equals, value = (part.strip() for part in text.partition("="))
+            if key in parsed:
+                raise click.BadParameter(f"{key!r} is given twice.")
+            try:
+                if not (key and equals and value):
+                    raise ValueError
+                parsed[key] = convert(value)
+            except ValueError:
+                raise click.BadParameter(f"{text!r} is not of the form {metavar}.") from None
+        return parsed
+
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=parse, help=help)
+
+
+def literal(text: str) -> Any:
+    """A number, true or false, or a list or mapping in JSON; anything else is text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def out_folder(*, required: bool = True) -> Decorator:
+    return stacked(
+        click.option(
+            "--out", type=click.Path(path_type=Path), required=required, metavar="DIR", help="Folder for the results."
+        ),
+        click.option("--force", is_flag=True, help="Replace earlier results in DIR."),
+    )
+
+
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="S", help="The same seed gives the same result."
+)
+column_option = pairs("--column", "columns", "NAME=COLUMN", "The table's own name for a column. Repeatable.")
+model_options = stacked(
+    click.argument("model"),
+    click.argument("data", required=False),
+    pairs("--table", "tables", "NAME=FILE", "A further input table, such as elicited priors. Repeatable."),
+    column_option,
+    pairs("--prior", "priors", "NAME=PRIOR", "Another prior, as in 'alpha=Uniform(0,10)'. Repeatable."),
+    pairs("--fix", "fix", "NAME=NUMBER", "Hold a parameter at a value, as in lapse=0. Repeatable.", float),
+    click.option("--variant", "variants", metavar="A,B", help="Named variants of the model, or 'all'."),
+    pairs("--set", "options", "OPTION=VALUE", "An option of a ready-made model. Repeatable.", literal),
+    pairs(
+        "--cost",
+        "cost",
+        "NAME=WORD|WORD",
+        "reference-game: give these words a cost parameter. Repeatable.",
+        lambda text: text.split("|"),
+    ),
+    click.option("--depth", type=int, help="reference-game: the level of reasoning.  [default: 1]"),
+)
+
+
+def settings_from(asked: dict[str, Any]) -> "Settings":
+    """The values of `model_options`."""
+    from rsa_pyro.suite.lookup import Settings
+
+    shortcuts = {name: value for name in ("cost", "depth") if (value := asked.pop(name)) not in (None, {})}
+    return Settings(**asked | {"options": asked["options"] | shortcuts})

@@ -1,0 +1,38 @@
+"""From a table of trials to a fitted, checked and compared model."""
+
+from rsa_pyro.fitting.api import Maximum, fit, load, maximize
+from rsa_pyro.fitting.checks import Check
+from rsa_pyro.fitting.comparison import Comparison, compare
+from rsa_pyro.fitting.likelihoods import Bets, Choice, Rating, Slider, Sliders, YesNo, with_lapse
+from rsa_pyro.fitting.model import Columns, Example, Model, Statistic
+from rsa_pyro.fitting.observation import note, observe
+from rsa_pyro.fitting.parameters import derived, parameter
+from rsa_pyro.fitting.result import Fit
+from rsa_pyro.fitting.scores import Score
+
+__all__ = [
+    "Bets",
+    "Check",
+    "Choice",
+    "Columns",
+    "Comparison",
+    "Example",
+    "Fit",
+    "Maximum",
+    "Model",
+    "Rating",
+    "Score",
+    "Slider",
+    "Sliders",
+    "Statistic",
+    "YesNo",
+    "compare",
+    "derived",
+    "fit",
+    "load",
+    "maximize",
+    "note",
+    "observe",
+    "parameter",
+    "with_lapse",
+]

@@ -1,0 +1,69 @@
+"""Matching the cells of a column with the values of a variable."""
+
+from collections import Counter
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rsa_pyro.core.variable import ABSENT, Variable, show
+from rsa_pyro.data.table import as_numbers, refuse
+from rsa_pyro.data.text import name_key
+from rsa_pyro.errors import suggest
+
+
+def label_positions(
+    frame: pd.DataFrame, column: Hashable, variable: Variable, contexts: np.ndarray | None
+) -> np.ndarray:
+    """Each row's position on the variable's axis. `contexts` are the rows' positions in the variable it lies within."""
+    numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in variable.values)
+    codes, cells = pd.factorize(as_numbers(frame, column) if numeric else frame[column], use_na_sentinel=False)
+    values = _values(list(cells), variable)
+    if unknown := [code for code, value in enumerate(values) if value is None]:
+        cell = cells[unknown[0]]
+        hint = "Fill it in, or remove the row." if cell == "" or cell != cell else suggest(cell, variable.values)
+        refuse(frame, column, codes == unknown[0], f"is not a value of {variable.name!r}. {hint}")
+    if contexts is None:
+        return np.array([variable.index(value) for value in values])[codes]
+    pair_of_row, pairs = pd.factorize(contexts * len(values) + codes)
+    located = np.array([variable.index(values[pair % len(values)], pair // len(values)) for pair in pairs])
+    if (absent := located[pair_of_row] == ABSENT).any():
+        options = variable.tallies[contexts[absent.argmax()]]
+        refuse(frame, column, absent, f"is not an option in this trial. Choose from {', '.join(map(show, options))}.")
+    return located[pair_of_row]
+
+
+def _values(cells: list[Any], variable: Variable) -> list[Any]:
+    """Letter case and spacing are forgiven, unless they tell two of the variable's values apart."""
+    exact = [variable.find(cell) for cell in cells]
+    if all(value is not None for value in exact):
+        return exact
+    keys = [name_key(show(value)) for value in variable.values]
+    uses = Counter(keys)
+    loose = {key: value for key, value in zip(keys, variable.values, strict=True) if uses[key] == 1}
+    return [
+        loose.get(name_key(show(cell))) if value is None and not pd.isna(cell) else value
+        for cell, value in zip(cells, exact, strict=True)
+    ]
+
+
+def label_texts(variable: Variable, positions: np.ndarray, contexts: np.ndarray | None) -> np.ndarray:
+    """The printed labels at these positions; None in padding."""
+    texts = np.frompyfunc(lambda label: None if label is None else show(label), 1, 1)(variable.lookup.labels)
+    return texts[positions] if contexts is None else texts[positions, contexts]
+
+
+def distinct(*columns: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of some columns in sorted order. Gives each row's number and each number's first row.
+
+    Sorting makes a fit independent of the order of the rows.
+    """
+    codes = np.zeros(size, dtype=np.int64)
+    for column in columns:
+        own, values = pd.factorize(column, sort=True)
+        codes, _ = pd.factorize(codes * len(values) + own, sort=True)
+    first = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
+    first[codes[::-1]] = np.arange(size)[::-1]
+    return codes, first

@@ -1,0 +1,202 @@
+"""Models that come with their own data format, options, rivals and example."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import pandas as pd
+
+from rsa_pyro.data.table import TableSource, find_column, read_table
+from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.fitting.parameters import Prior
+from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from rsa_pyro.fitting.result import Fit
+
+TRIALS = "trials"
+_SHEET = re.compile(r"(.+\.xlsx)#(.+)", re.IGNORECASE)
+Tables = dict[str, pd.DataFrame]
+Data = TableSource | Mapping[str, TableSource] | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The format of one input table, as `read_table` takes it."""
+
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ("response",)
+    """The columns that trials to be predicted may lack."""
+    needed: bool = True
+    """Whether the table must be given."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """Data to try a model on, with the settings that suit them. The user's own settings win."""
+
+    data: Data
+    description: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    priors: Mapping[str, Prior] = field(default_factory=dict)
+    fix: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A number that the model should reproduce, as a function of one site's trials."""
+
+    site: str
+    compute: Callable[[pd.DataFrame], float]
+
+
+@dataclass(frozen=True)
+class Model:
+    """Base of the ready-made models. Subclass it as a frozen dataclass whose fields are the options."""
+
+    name: ClassVar[str]
+    tables: ClassVar[Mapping[str, Columns]] = {TRIALS: Columns()}
+    """The input tables. A single table is taken as the first."""
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """The options that make each named rival. The first is the default."""
+
+    def prepare(self, **tables: pd.DataFrame) -> Callable[[], Any]:
+        """Tabulate what the data fix, and return the Pyro program."""
+        raise NotImplementedError
+
+    @classmethod
+    def example(cls) -> Example:
+        raise InputError(f"{cls.name} has no example data. Give it a table of trials.")
+
+    def statistics(self) -> Mapping[str, Statistic]:
+        """Predictive checks that the report should show."""
+        return {}
+
+    def figures(self, fit: Fit) -> Iterator[tuple[Figure, str]]:
+        """Figures of this model's own for the report, with their captions."""
+        return iter(())
+
+    @classmethod
+    def variant(cls, name: str, **options: Any) -> Self:
+        """A named rival, with further options."""
+        if name not in cls.variants:
+            raise InputError(f"{cls.name} has no variant {name!r}. {suggest(name, cls.variants)}")
+        return cls.with_options({**options, **cls.variants[name]})
+
+    @classmethod
+    def with_options(cls, options: Mapping[str, Any]) -> Self:
+        known = [option.name for option in dataclasses.fields(cls)]
+        for name in options.keys() - set(known):
+            raise InputError(f"{cls.name} has no option {name!r}. {suggest(name, known) if known else ''}".strip())
+        return cls(**options)
+
+    def require_option(self, name: str, *allowed: Any) -> None:
+        if (value := getattr(self, name)) not in allowed:
+            raise InputError(f"{self.name}: {name} cannot be {value!r}. {suggest(value, allowed)}")
+
+    def __call__(self, data: Data) -> Any:
+        """Run as an ordinary Pyro model. To run it many times, `prepare` once."""
+        return self.prepare(**self.read(data))()
+
+    def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
+        """Read and check the tables. `new` trials are to be predicted, so they need no responses or other tables."""
+        sources = {} if data is None else dict(data) if isinstance(data, Mapping) else {next(iter(self.tables)): data}
+        for name in sources.keys() - self.tables.keys():
+            raise InputError(f"{self.name} takes no table {name!r}. {suggest(name, self.tables)}")
+        for name, layout in self.tables.items():
+            if layout.needed and name not in sources and not new:
+                raise InputError(
+                    f"{self.name} needs the table {name!r}, with the columns {', '.join(layout.required)}."
+                )
+        return {
+            name: _read(source, self.tables[name], columns or {}, new=new, alone=len(sources) == 1)
+            for name, source in sources.items()
+        }
+
+    def stored(self, tables: Tables, used: set[str]) -> Tables:
+        """What a saved fit keeps of the data: the model's own columns, without `participant` unless it is used."""
+        kept = {}
+        for name, frame in tables.items():
+            layout = self.tables[name]
+            own = {*layout.required, *layout.optional, *layout.numbers, COUNT} - ({PARTICIPANT} - used)
+            kept[name] = frame[[column for column in frame.columns if column in own]]
+        return kept
+
+    def description(self) -> dict[str, Any]:
+        return {"model": self.name, "options": dataclasses.asdict(self)}
+
+
+class FunctionModel(Model):
+    """A plain Pyro model: a function of one table, of several by name, or of none."""
+
+    function: Callable[..., Any]
+    layout: Columns
+    checks: Mapping[str, Statistic]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        layout: Columns | None = None,
+        name: str | None = None,
+        statistics: Mapping[str, Statistic] | None = None,
+    ) -> None:
+        name = name or getattr(function, "__name__", "model")
+        vars(self).update(function=function, layout=layout or Columns(), name=name, checks=statistics or {})
+
+    def statistics(self) -> Mapping[str, Statistic]:
+        return self.checks
+
+    def prepare(self, **tables: pd.DataFrame) -> Callable[[], Any]:
+        return (
+            partial(self.function, *tables.values()) if list(tables) == [TRIALS] else partial(self.function, **tables)
+        )
+
+    def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
+        sources = {} if data is None else dict(data) if isinstance(data, Mapping) else {TRIALS: data}
+        return {
+            name: _read(source, self.layout, columns or {}, new=new, alone=len(sources) == 1)
+            for name, source in sources.items()
+        }
+
+    def stored(self, tables: Tables, used: set[str]) -> Tables:
+        # Which columns a function reads is unknown, and the others may identify people.
+        return {}
+
+    def description(self) -> dict[str, Any]:
+        return {"model": self.name}
+
+
+def as_model(model: Model | Callable[..., Any]) -> Model:
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, type) or not callable(model):
+        raise InputError(f"The model must be a function or an object such as suite.ReferenceGame(), not {model!r}.")
+    return FunctionModel(model)
+
+
+def _read(source: TableSource, layout: Columns, columns: Mapping[str, str], *, new: bool, alone: bool) -> pd.DataFrame:
+    sheet = None
+    if isinstance(source, str) and (match := _SHEET.fullmatch(source)):
+        source, sheet = match.groups()
+    if not alone and columns:
+        # One mapping serves several tables, so each takes the part that it has.
+        present = read_table(source, sheet=sheet)
+        columns = {ours: theirs for ours, theirs in columns.items() if find_column(present, theirs) is not None}
+    unanswered = layout.answers if new else ()
+    return read_table(
+        source,
+        columns=columns,
+        sheet=sheet,
+        required=[name for name in layout.required if name not in unanswered],
+        optional=[*layout.optional, *unanswered, COUNT, PARTICIPANT],
+        numbers=[name for name in layout.numbers if name not in unanswered],
+    )

@@ -1,0 +1,112 @@
+"""A model with its data and priors, ready to be run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.poutine import Trace
+
+from rsa_pyro.data.table import locate, source_name
+from rsa_pyro.errors import InputError
+from rsa_pyro.fitting.inference import Density, sites
+from rsa_pyro.fitting.inference.density import isolated
+from rsa_pyro.fitting.model import FunctionModel, Model, Tables
+from rsa_pyro.fitting.observation import Design, Reading, observations
+from rsa_pyro.fitting.parameters import Overrides, Prior
+
+_TRIES = 256
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    tables: Tables
+    priors: Mapping[str, Prior]
+    fix: Mapping[str, Any]
+    device: str = "cpu"
+
+    def run(self, reading: Reading | None = None) -> Run:
+        return Run(self, reading or Reading())
+
+
+class Run:
+    """A problem under one way of reading its tables, as a density and an example trace."""
+
+    def __init__(self, problem: Problem, reading: Reading) -> None:
+        self.problem, self.reading = problem, reading
+        overrides = Overrides(problem.priors, problem.fix)
+        with reading.active(), isolated(0):
+            prepared = problem.model.prepare(**problem.tables)
+
+        def program() -> None:
+            with reading.active(), overrides:
+                prepared()
+
+        self.program: Callable[[], None] = program
+        with isolated(0), torch.no_grad():
+            self.trace: Trace = sites.run(program)
+        self.parameters = list(overrides.offered)
+        """Those that are fixed too."""
+        self.observations = observations(self.trace)
+        self.designs: dict[str, Design] = {name: each.design for name, each in self.observations.items()}
+        self.density = Density(program, device=problem.device)
+
+    def require_possible(self) -> None:
+        """Name any row that the model cannot answer, or whose response it rules out, whatever its parameters."""
+
+        def possible(trace: Trace) -> dict[str, torch.Tensor]:
+            found = {}
+            for name, each in observations(trace).items():
+                found[f"answer {name}"] = each.has_answer()
+                if self.reading.answered:
+                    found[f"response {name}"] = each.pointwise() != -torch.inf
+            return found
+
+        if all(flags.all() for flags in possible(self.trace).values()):
+            return
+        ever = self.density.map(possible, self.density.sample_prior(_TRIES))
+        for name, design in self.designs.items():
+            responses, agent = design.responses, self.observations[name].source.name
+            if (stuck := ~ever[f"answer {name}"].any(0).numpy()[responses.condition_of_trial]).any():
+                raise InputError(
+                    f"{responses.locate_trial(stuck)}: {agent} has no possible response in this trial, as when a word "
+                    "is true of nothing or no word fits the target. Correct the row or the meaning, or remove the row."
+                )
+            if self.reading.answered and (ruled_out := ~ever[f"response {name}"].any(0).numpy()).any():
+                groups = responses.group_of_condition
+                unit = responses.cell_of_trial if groups is None else groups[responses.condition_of_trial]
+                raise InputError(
+                    f"{responses.locate_trial(ruled_out[unit])}: the model gives this "
+                    f"{'response' if groups is None else 'group of responses'} probability 0. If it is no typo, allow "
+                    "for guessing with a lapse: observe(..., lapse=...), or --prior 'lapse=Beta(1,9)' if the model has one."
+                )
+
+    def require_fittable(self) -> None:
+        if not any(is_data(site) for site in self.trace.nodes.values()):
+            raise InputError(
+                f"{self.problem.model.name} observes no trial, so there is nothing to fit. "
+                "Check that it calls observe, and that its filters and the counts leave some rows."
+            )
+        self.require_possible()
+
+    def notes(self) -> list[str]:
+        """What the model said about the data, and which rows a plain function never passed to `observe`."""
+        notes = list(self.reading.notes)
+        for frame in self.problem.tables.values() if isinstance(self.problem.model, FunctionModel) else ():
+            seen = [each.index for each in self.reading.seen if each.attrs.get("source") == frame.attrs.get("source")]
+            if seen and all(index.name == frame.index.name and index.isin(frame.index).all() for index in seen):
+                unused = ~np.any([frame.index.isin(index) for index in seen], axis=0)
+                if unused.any():
+                    notes.append(
+                        f"{unused.sum():,} of the {len(frame):,} rows of {source_name(frame)} are not scored by the "
+                        f"model; the first is {locate(frame, frame.index[unused][0])}. Check that this is meant."
+                    )
+        return notes
+
+
+def is_data(site: Mapping[str, Any]) -> bool:
+    return site["type"] == "sample" and site["is_observed"] and not site["infer"].get("_deterministic")

@@ -1,0 +1,136 @@
+"""Out-of-sample scores, kept in an order that lets two fits to the same data be paired trial by trial."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
+
+RELIABLE_PARETO_K = 0.7
+
+
+@dataclass(frozen=True)
+class Units:
+    """What is left out in turn. Each entry is one or more identical trials, or a whole group of trials."""
+
+    key: np.ndarray
+    """A hash of the entry's content."""
+    tiebreak: np.ndarray
+    """A hash of the participant, which counts leave out and so the key must too."""
+    count: np.ndarray
+    column: np.ndarray
+    """Where the entry's log likelihood is stored."""
+
+    @staticmethod
+    def join(parts: Sequence[Units]) -> Units:
+        columns, offset = [], 0
+        for part in parts:
+            columns.append(part.column + offset)
+            offset += part.column.max(initial=-1) + 1
+        keys, tiebreaks, counts = zip(*((part.key, part.tiebreak, part.count) for part in parts), strict=True)
+        return Units(*map(np.concatenate, (keys, tiebreaks, counts, columns)))
+
+    def grouped(self, group: np.ndarray) -> Units:
+        """One entry for each group, whatever the order of its members."""
+        size = group.max() + 1
+        key, tiebreak = np.zeros((2, size), dtype=np.uint64)
+        np.add.at(key, group, self.key * self.count.astype(np.uint64))
+        np.add.at(tiebreak, group, self.tiebreak * self.count.astype(np.uint64))
+        return Units(pd.util.hash_array(key), tiebreak, np.ones(size, dtype=np.int64), np.arange(size))
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same entries in any order, as trials or as counts."""
+        return f"{int((self.key * self.count.astype(np.uint64)).sum()):016x}"
+
+    def to_dataset(self) -> xr.Dataset:
+        """Counts by column, and the columns in order of content, as runs. The hashes are not kept."""
+        order = np.lexsort((self.tiebreak, self.key))
+        column, count = self.column[order], self.count[order]
+        starts = np.flatnonzero(np.diff(column, prepend=-1))
+        variables = {
+            "count": ("unit", np.bincount(column, count).astype(np.int64)),
+            "run_unit": ("run", column[starts]),
+            "run_length": ("run", np.add.reduceat(count, starts)),
+        }
+        return xr.Dataset(variables, attrs={"fingerprint": self.fingerprint})
+
+
+@dataclass(frozen=True, repr=False)
+class Score:
+    """The expected log predictive density of data that the fit did not see. Higher is better."""
+
+    method: str
+    units: xr.Dataset
+    """`elpd` and `count` for each distinct unit that is left out, and for leave-one-out its `pareto_k`."""
+    effective_parameters: float = math.nan
+
+    @property
+    def elpd(self) -> float:
+        return float(self.units["elpd"].to_numpy() @ self.units["count"].to_numpy())
+
+    @property
+    def se(self) -> float:
+        return _standard_error(self.units["elpd"].to_numpy(), self.units["count"].to_numpy())
+
+    @property
+    def size(self) -> int:
+        return int(self.units["count"].sum())
+
+    @property
+    def unreliable(self) -> int:
+        """How many left-out units have importance weights too heavy-tailed to trust."""
+        if "pareto_k" not in self.units:
+            return 0
+        return int(self.units["count"][self.units["pareto_k"] > RELIABLE_PARETO_K].sum())
+
+    def pairs_with(self, other: Score) -> bool:
+        return self.units.attrs["fingerprint"] == other.units.attrs["fingerprint"]
+
+    def difference_se(self, other: Score) -> float:
+        """The standard error of the difference from another score on the same units."""
+        ends = [score.units["run_length"].to_numpy().cumsum() for score in (self, other)]
+        shared = np.union1d(*ends)
+        ours, theirs = (
+            score.units["elpd"].to_numpy()[score.units["run_unit"].to_numpy()[own.searchsorted(shared)]]
+            for score, own in zip((self, other), ends, strict=True)
+        )
+        return _standard_error(ours - theirs, np.diff(shared, prepend=0))
+
+    def __repr__(self) -> str:
+        caution = f"; {self.unreliable:,} with Pareto k above {RELIABLE_PARETO_K}" if self.unreliable else ""
+        return f"{self.method}: elpd {self.elpd:.2f} ± {self.se:.2f} over {self.size:,} units{caution}"
+
+
+def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
+    """Of the total. The variance is taken over all units, as ArviZ does."""
+    with np.errstate(invalid="ignore"):
+        return math.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2)
+
+
+def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
+    """Pareto-smoothed importance sampling, once for each distinct response."""
+    log_likelihood = stored["log_likelihood"].to_numpy().reshape(-1, stored.sizes["unit"])
+    elpd, pareto_k, within = np.array([_left_out(column.copy(), relative_ess) for column in log_likelihood.T]).T
+    units = stored.drop_vars(["log_likelihood", "chain", "draw"], errors="ignore")
+    units = units.assign(elpd=("unit", elpd), pareto_k=("unit", pareto_k))
+    return Score("leave-one-out", units, float((within - elpd) @ stored["count"].to_numpy()))
+
+
+def _left_out(log_likelihood: np.ndarray, relative_ess: float) -> tuple[float, float, float]:
+    log_weights, pareto_k = -log_likelihood - logsumexp(-log_likelihood), 0.0
+    # Weights that all lie within a factor of 2 have no tail to smooth, and a tail fitted to their ties misleads.
+    if np.ptp(log_likelihood) > math.log(2):
+        try:
+            with np.errstate(all="ignore"):
+                log_weights, pareto_k = array_stats.psislw(log_likelihood, r_eff=relative_ess)
+        except ValueError:  # The largest weights are all equal, so they are bounded.
+            pass
+    within = logsumexp(log_likelihood) - math.log(len(log_likelihood))
+    return logsumexp(log_weights + log_likelihood), float(pareto_k), within

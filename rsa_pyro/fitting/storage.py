@@ -1,0 +1,120 @@
+"""A fit as one netCDF file, and as the object that the installed ArviZ takes."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rsa_pyro.core.variable import show
+from rsa_pyro.data.memory import require_memory
+from rsa_pyro.errors import InputError
+from rsa_pyro.fitting.recording import POINTWISE, Groups
+
+FORMAT_VERSION = 1
+FILE_NAME = "posterior.nc"
+_ARVIZ_GROUPS = ("posterior", "prior", "posterior_predictive", "prior_predictive", "observed_data")
+# Up to this many numbers, the file also holds the log likelihood of each trial, for ArviZ to read directly.
+_SMALL_EXPANSION = 4_000_000
+
+
+def _expanded_size(groups: Groups) -> int:
+    stored = groups[POINTWISE]
+    return stored.sizes["chain"] * stored.sizes["draw"] * int(stored["count"].sum())
+
+
+def _expanded(groups: Groups) -> xr.Dataset:
+    """One variable over all sites and a column for each trial, so that `az.loo` leaves out one trial."""
+    stored = groups[POINTWISE]
+    trials = stored.isel(unit=np.arange(stored.sizes["unit"]).repeat(stored["count"].to_numpy()))
+    return trials[["log_likelihood", "site"]].set_coords("site").rename(unit="trial", log_likelihood="trials")
+
+
+def to_arviz(groups: Groups) -> Any:
+    """`InferenceData` for ArviZ before 1.0, and a `DataTree` from then on."""
+    chosen = {name: groups[name] for name in _ARVIZ_GROUPS if groups[name].data_vars}
+    if POINTWISE in groups:
+        remedy = "Use fit.loo(), which needs no copy for each trial, and fit.posterior for the draws."
+        require_memory(4 * 8 * _expanded_size(groups), "A log likelihood for each trial and draw", remedy)
+        chosen["log_likelihood"] = _expanded(groups)
+    if not version("arviz").startswith("0."):
+        return xr.DataTree.from_dict(chosen)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        import arviz
+
+    return arviz.InferenceData(**chosen)
+
+
+def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
+    written = dict(groups)
+    if POINTWISE in groups and _expanded_size(groups) <= _SMALL_EXPANSION:
+        written["log_likelihood"] = _expanded(groups).drop_attrs()
+    tree = xr.DataTree.from_dict(written)
+    tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info)}
+    packed = {"zlib": True, "complevel": 1, "fletcher32": True}
+    encoding = {
+        f"/{name}": {
+            key: packed for key, array in group.items() if array.size and array.dtype.kind in "fiu" and array.ndim
+        }
+        for name, group in written.items()
+    }
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
+            tree.to_netcdf(Path(folder) / FILE_NAME, engine="h5netcdf", encoding=encoding)
+            (Path(folder) / FILE_NAME).replace(path)
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose a file in a folder that you can write."
+        ) from error
+
+
+def load(path: Path) -> tuple[Groups, dict[str, Any]]:
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(
+            f"There is no saved fit at {path}. Give the folder that `rsa-pyro fit` wrote, or a saved file."
+        )
+    try:
+        with xr.open_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
+            attrs = dict(tree.attrs)
+            if attrs.get("format") != "rsa_pyro fit":
+                raise InputError(f"{path} is not a fit saved by rsa_pyro.")
+            if attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {attrs['format_version']}. Upgrade rsa_pyro to open it.")
+            children = {name: node for name, node in tree.children.items() if name != "log_likelihood"}
+            groups = {name: node.to_dataset().load().drop_encoding() for name, node in children.items()}
+            return groups, json.loads(attrs["info"])
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged or is not a saved fit ({error}). Copy it again, or refit.") from error
+
+
+def table_to_dataset(frame: pd.DataFrame) -> xr.Dataset:
+    """Columns go by position, since their names are users' text. Text is stored once, with a code for each row."""
+    variables: dict[str, Any] = {}
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind in "iuf":
+            variables[f"numbers_{position}"] = "row", column.to_numpy()
+        else:
+            codes, cells = pd.factorize(column, use_na_sentinel=False)
+            variables[f"codes_{position}"] = "row", codes.astype(np.int32)
+            variables[f"texts_{position}"] = f"text_{position}", np.array([show(cell) for cell in cells], dtype=object)
+    return xr.Dataset(variables, attrs={"columns": json.dumps(list(frame.columns))})
+
+
+def dataset_to_table(dataset: xr.Dataset) -> pd.DataFrame:
+    def column(position: int) -> Any:
+        if f"numbers_{position}" in dataset:
+            return dataset[f"numbers_{position}"].to_numpy()
+        return dataset[f"texts_{position}"].to_numpy().astype(object)[dataset[f"codes_{position}"].to_numpy()]
+
+    return pd.DataFrame({name: column(position) for position, name in enumerate(json.loads(dataset.attrs["columns"]))})

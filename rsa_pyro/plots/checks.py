@@ -1,0 +1,92 @@
+"""Predictive checks. The frames are those of `Check`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from rsa_pyro.plots.panels import panels, wrapped
+from rsa_pyro.plots.style import PALETTE, styled
+
+MOST_CONDITIONS = 18
+_MOST_ROWS = 40
+_MOST_ERROR_BARS = 400
+_INSIDE, _OUTSIDE = PALETTE[0], PALETTE[3]
+
+
+@styled()
+def plot_against(cells: pd.DataFrame, summary: pd.DataFrame, quantities: Mapping[str, str]) -> Figure:
+    """People's mean response against the model's, with the intervals of both."""
+    figure, grid = panels(len(summary), width=4.0, height=3.9, columns=2)
+    for axes, site in zip(grid, summary.itertuples(), strict=True):
+        own = cells[cells["site"] == site.site]
+        if len(own) <= _MOST_ERROR_BARS:
+            bars = {"color": "0.6", "lw": 0.8, "alpha": 1 if len(own) < 50 else 0.4}
+            axes.vlines(own["predicted"], own["observed_low"], own["observed_high"], **bars)
+            axes.hlines(own["observed"], own["predicted_low"], own["predicted_high"], **bars)
+        size = float(np.clip(2000 / len(own), 6, 36))
+        colours = np.where(own["inside"].to_numpy()[:, None], _INSIDE, _OUTSIDE)
+        sns.scatterplot(own, x="predicted", y="observed", c=colours, s=size, lw=0, alpha=0.85, zorder=3, ax=axes)
+        ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
+        axes.plot(ends, ends, color="0.4", lw=0.8, ls="--", zorder=1)
+        fit = "" if np.isnan(site.r2) else f": r² = {site.r2:.3f}"
+        axes.set(xlim=ends, ylim=ends, aspect="equal", title=wrapped(f"{site.site}{fit}", 40))
+        axes.set(xlabel="model", ylabel=f"people ({quantities[site.site]})")
+    keys = [grid[0].scatter([], [], color=colour, lw=0) for colour in (_INSIDE, _OUTSIDE)]
+    figure.legend(
+        keys, ["as predicted", "outside the predictive interval"], loc="outside lower center", ncols=2, fontsize="small"
+    )
+    return figure
+
+
+@styled()
+def plot_conditions(cells: pd.DataFrame, quantity: str, level: float) -> Figure:
+    """People's mean responses over the model's predictive intervals. Of many conditions, the worst are drawn."""
+    single = not cells["condition"].duplicated().any()
+    most = _MOST_ROWS if single else MOST_CONDITIONS
+    misfit = (cells["trials"] * (cells["observed"] - cells["predicted"]) ** 2).groupby(cells["condition"]).mean()
+    cells = cells[cells["condition"].isin(misfit.nlargest(most).index)]
+    # With one response to a condition, the conditions share a panel.
+    groups = [("", cells)] if single else list(cells.groupby("condition", sort=False))
+    tallest = max(len(own) for _, own in groups)
+    figure, grid = panels(len(groups), width=6.4 if single else 3.3, height=1.25 + 0.2 * tallest)
+    values = cells[["observed", "replicated_low", "replicated_high"]].to_numpy()
+    margin = 0.05 * (np.ptp(values) or 1)
+    for axes, (condition, own) in zip(grid, groups, strict=True):
+        rows = np.arange(len(own))
+        label = f"model: {level:.0%} predictive interval"
+        axes.hlines(rows, own["replicated_low"], own["replicated_high"], color=_INSIDE, lw=8, alpha=0.35, label=label)
+        axes.scatter(own["predicted"], rows, marker="|", s=70, color=_INSIDE, label="model: mean")
+        sns.scatterplot(
+            x=own["observed"].to_numpy(), y=rows, color="black", s=24, lw=0, label="people", legend=False, ax=axes
+        )
+        names = own["condition"] if single else own["option"]
+        axes.set_yticks(rows, [wrapped(name, 50 if single else 20, 1) for name in names])
+        axes.set_title(wrapped(condition, 38), fontsize="small")
+        axes.set(xlim=(values.min() - margin, values.max() + margin), ylim=(len(own) - 0.4, -0.6))
+        axes.tick_params(labelsize="small")
+    shown = f" (the {most} worst-fitting of {len(misfit):,} conditions)" if len(misfit) > most else ""
+    figure.supxlabel(quantity + shown, fontsize="medium")
+    figure.legend(
+        *grid[0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=3 if len(grid) > 1 or single else 1,
+        fontsize="small",
+    )
+    return figure
+
+
+@styled()
+def plot_statistics(simulated: pd.DataFrame, statistics: pd.DataFrame) -> Figure:
+    """Each statistic over simulated reruns, with people's value."""
+    figure, grid = panels(len(statistics), width=3.4, height=2.5)
+    for axes, row in zip(grid, statistics.itertuples(), strict=True):
+        values = simulated.loc[simulated["statistic"] == row.statistic, "value"].to_numpy()
+        sns.histplot(values, bins=25, lw=0, label="model", ax=axes)
+        axes.axvline(row.observed, color="black", lw=2, label="people")
+        axes.set(xlabel=wrapped(row.statistic, 34), ylabel="", yticks=[], title=f"p = {row.p:.3f}")
+        axes.locator_params(axis="x", nbins=4)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, fontsize="small")
+    return figure

@@ -1,0 +1,187 @@
+"""The files, pages and terminal summaries for a fit and for a comparison."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rsa_pyro.fitting import Check, Comparison, Fit
+from rsa_pyro.fitting.recording import POINTWISE
+from rsa_pyro.fitting.scores import RELIABLE_PARETO_K
+from rsa_pyro.fitting.storage import FILE_NAME
+from rsa_pyro.report.folder import write_csv
+from rsa_pyro.report.page import Page, Section
+from rsa_pyro.report.terminal import print_table, say, warn
+
+FIT_FILES = ("summary.csv", "checks.csv", "fit.json", FILE_NAME, "report.html")
+COMPARISON_FILES = ("comparison.csv", "report.html")
+_MOST_PRINTED = 30
+_MOST_VECTOR_FIGURES = 4
+_SAMPLERS = {
+    "smc": "tempered SMC, then independence Metropolis chains",
+    "hmc": "Hamiltonian Monte Carlo",
+    "nuts": "Pyro's NUTS",
+    "svi": "variational inference (approximate)",
+    "exact": "exact: no continuous parameter is free",
+}
+
+
+class FitReport:
+    """A fit with the checks and scores that go with it, each computed once."""
+
+    def __init__(self, fit: Fit, about: str = "") -> None:
+        self.fit, self.about = fit, about
+        self.model = fit.problem.model if fit.problem else None
+        self.loo = fit.loo() if POINTWISE in fit.groups else None
+        self.check: Check | None = None
+        if sites := set(fit.sites):
+            statistics = self.model.statistics() if self.model else {}
+            self.check = fit.check(statistics={name: each for name, each in statistics.items() if each.site in sites})
+        self.summary = fit.summary()
+
+    def warnings(self) -> list[str]:
+        warnings = list(self.fit.notes)
+        if self.loo and self.loo.unreliable:
+            warnings.append(
+                f"{self.loo.unreliable:,} of {self.loo.size:,} left-out units have Pareto k above {RELIABLE_PARETO_K}, "
+                "so the leave-one-out score may be too high. Cross-validate instead."
+            )
+        return warnings
+
+    def scores(self) -> dict[str, str]:
+        scores = {}
+        if self.fit.log_evidence is not None:
+            scores["Log evidence"] = f"{self.fit.log_evidence:.2f} (Monte Carlo error {self.fit.log_evidence_se:.2f})"
+        for score in filter(None, [self.loo, *self.fit.held_out.values()]):
+            scores[f"elpd, {score.method}"] = f"{score.elpd:.2f} (standard error {score.se:.2f})"
+        return scores
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        write_csv(self.summary, folder / "summary.csv")
+        if self.check:
+            write_csv(self.check.cells, folder / "checks.csv")
+        scores: dict[str, Any] = {"elpd_loo": self.loo and self.loo.elpd, "elpd_loo_se": self.loo and self.loo.se}
+        scores |= {f"elpd_by_{by}": score.elpd for by, score in self.fit.held_out.items()}
+        # JSON has no word for an infinite score.
+        scores = {name: value if value is None or math.isfinite(value) else None for name, value in scores.items()}
+        (folder / "fit.json").write_text(json.dumps(self.fit.info | scores, indent=2) + "\n", encoding="utf-8")
+        self.fit.save(folder / FILE_NAME)
+        self.page().write(folder / "report.html")
+
+    def print(self, name: str) -> None:
+        title = f"{name}: {self.fit.info['trials']:,} trials, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
+        print_table(_rounded(self.summary).head(_MOST_PRINTED), title=title)
+        if len(self.summary) > _MOST_PRINTED:
+            say(f"summary.csv has all {len(self.summary):,} parameters.")
+        for label, value in self.scores().items():
+            say(f"{label}: {value}")
+        if self.check:
+            print_table(self.check.summary(), title="Model against people")
+            if self.check.simulated:
+                print_table(self.check.statistics)
+        for text in self.warnings():
+            warn(text)
+
+    def page(self) -> Page:
+        info = self.fit.info
+        page = Page(f"Fit of {info['model']}", f"{info['trials']:,} trials. {self.about}".strip())
+        overview = page.section("Summary")
+        for text in self.warnings():
+            overview.warning(text)
+        overview.facts(self.scores() | {"Sampler": _SAMPLERS.get(info["sampler"], info["sampler"])})
+        if self.check:
+            overview.table(self.check.summary(), _CHECK_CAPTION)
+        if len(self.summary):
+            self._posterior(page.section("Parameters"))
+        if self.check:
+            self._checks(page.section("Posterior predictive check"), self.check)
+            prior = self.fit.check(prior=True)
+            page.section("Prior predictive check").figure(
+                prior.plot(), "What the model expects before it sees the responses. People should lie within reach."
+            )
+        page.section("Method").facts(_method(info))
+        return page
+
+    def _posterior(self, section: Section) -> None:
+        caption = "Posterior mean, sd and central 95% interval, with effective sample sizes and R-hat."
+        section.figure(self.fit.plot(), "Posterior distributions.")
+        vectors = [str(name) for name, array in self.fit.posterior.items() if array.ndim > 2]
+        for name in vectors[:_MOST_VECTOR_FIGURES] if len(vectors) < len(self.fit.posterior) else ():
+            section.figure(self.fit.plot(name), f"Posterior of {name}.")
+        section.table(_rounded(self.summary), caption)
+
+    def _checks(self, section: Section, check: Check) -> None:
+        section.figure(
+            check.plot(),
+            "A point for each option in each condition. Horizontal bars are the model's 95% credible intervals, and "
+            "vertical ones 95% confidence intervals that treat trials as independent.",
+        )
+        for figure, caption in self.model.figures(self.fit) if self.model else ():
+            section.figure(figure, caption)
+        for site in check.quantities:
+            section.figure(check.plot_conditions(site), f"{site}: people, and where the model expects a rerun to fall.")
+        if check.simulated:
+            section.figure(check.plot_statistics(), "Statistics of simulated reruns, and people's values.")
+            section.table(check.statistics, "A p near 0 or 1 means that the model fails to reproduce the statistic.")
+
+
+_CHECK_CAPTION = (
+    "A cell is one option in one condition. r2 is the squared correlation of people's mean responses with the model's, "
+    "and coverage the share of cells in which people fall inside the model's 95% predictive interval."
+)
+
+
+def _rounded(summary: pd.DataFrame) -> pd.DataFrame:
+    return summary.round({"ess_bulk": 0, "ess_tail": 0}).astype({"ess_bulk": "Int64", "ess_tail": "Int64"})
+
+
+def _method(info: Mapping[str, Any]) -> dict[str, str]:
+    def listed(items: Mapping[str, Any], sign: str) -> str:
+        return "; ".join(f"{name}{sign}{value}" for name, value in items.items()) or "none"
+
+    return {
+        "Data": f"{', '.join(info['data'].values()) or 'given in the model'} (hash {info['data_hash']})",
+        "Options": listed(info.get("options", {}), " = "),
+        "Priors": listed(info["priors"], " ~ "),
+        "Fixed": listed(info["fixed"], " = "),
+        "Seed": str(info["seed"]),
+        "Versions": listed(info["versions"], " "),
+    }
+
+
+def write_comparison(comparison: Comparison, fits: Mapping[str, Fit], folder: Path) -> None:
+    write_csv(comparison.table, folder / "comparison.csv")
+    page = Page(
+        "Model comparison", f"{len(fits)} models of the same {next(iter(fits.values())).info['trials']:,} trials"
+    )
+    section = page.section("Result").paragraph(comparison.verdict())
+    for text in comparison.notes:
+        section.warning(text)
+    section.figure(comparison.plot(), "Distance from the first model, with two standard errors on each side.")
+    section.table(
+        comparison.table.rename(columns=lambda name: name.replace("_", " ")),
+        "elpd is the log probability of responses that the fit did not see; higher is better. Its standard errors are "
+        "due to the sample of trials, and those of the evidence and the Bayes factor to Monte Carlo.",
+        digits=2,
+    )
+    for name in comparison.table.index:
+        fit, section = fits[name], page.section(name)
+        for text in fit.notes:
+            section.warning(text)
+        if fit.sites:
+            section.figure(fit.check().plot(), f"People against {name}.")
+        if len(summary := fit.summary()):
+            section.table(_rounded(summary).head(_MOST_PRINTED), f"The posterior (up to {_MOST_PRINTED} parameters).")
+        section.facts(_method(fit.info))
+    page.write(folder / "report.html")
+
+
+def print_comparison(comparison: Comparison) -> None:
+    print_table(comparison.table, title="Comparison", digits=2)
+    say(comparison.verdict())
+    for text in comparison.notes:
+        warn(text)
