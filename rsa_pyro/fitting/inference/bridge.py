@@ -37,7 +37,9 @@ def add_evidence(density: Density, draws: Draws) -> None:
     fitted, held = fitted.flatten(0, 1), held.flatten(0, 1)
     proposal: Mixture | Elliptical
     if dimension <= MOST_MIXTURE_DIMENSIONS:
-        proposal = Mixture(fitted, torch.full((len(fitted),), 1 / len(fitted)), len(fitted) / 3)
+        proposal = Mixture(
+            fitted, density.log_prob(fitted), torch.full((len(fitted),), 1 / len(fitted)), len(fitted) / 3
+        )
     else:
         some = fitted[torch.randperm(len(fitted))[:512]]
         proposal = Elliptical(fitted.mean(0), Metric.fit(some, density.gradient(some)[1]))

@@ -127,6 +127,6 @@ def pareto_k(log_weights: Tensor) -> float:
     """The tail index of importance weights. Above 0.7, averages with them cannot be trusted."""
     finite = log_weights[log_weights.isfinite()]
     # A few weights just above a flat rest look like a heavy tail, though none of them matters.
-    if finite.softmax(0).max() * len(finite) < 0.25 * len(finite) ** 0.5:
+    if finite.softmax(0).max() < min(0.01, 0.5 / len(finite) ** 0.5):
         return 0.0
     return float(array_stats.psislw(-finite.numpy())[1])

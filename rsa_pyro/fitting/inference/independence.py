@@ -12,30 +12,33 @@ from torch import Tensor
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
 from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, Progress, converge, effective_size, pareto_k
+from rsa_pyro.fitting.inference.history import History, Particles
 from rsa_pyro.fitting.inference.mixture import Mixture
-from rsa_pyro.fitting.inference.smc import resample, temper
+from rsa_pyro.fitting.inference.smc import temper
 
 CHAINS = 4
 GOOD_EFFICIENCY = 0.6  # effective share of the proposals, at which refitting would not repay
 MOST_REFITS = 5
-ATTEMPTS = 3
+ATTEMPTS = 4
 
 
 def smc(density: Density, ess: float, progress: Progress) -> Draws:
-    pool = _Pool(*temper(density, progress))
+    history = History()
+    particles, log_weights = temper(density, history, progress)
     pilot = CHAINS * max(32 * density.dimension, 256)
     for attempt in range(ATTEMPTS):
         efficiency = 0.0
         for _ in range(MOST_REFITS):
-            chains = _Chains(density, pool.fit(), pool.draw(CHAINS))
-            chains.propose(pilot * 2**attempt)
+            starts = particles.points[torch.multinomial(log_weights.softmax(0), CHAINS, replacement=True)]
+            chains = _Chains(density, history.fit(1, particles, log_weights), starts)
+            chains.propose(pilot * 2 ** (attempt // 2))
             efficiency, before = float(effective_size(chains.log_weights)) / len(chains.log_weights), efficiency
-            if efficiency > GOOD_EFFICIENCY or 0.1 < efficiency < 1.15 * before:
+            if efficiency > GOOD_EFFICIENCY or 0.3 < efficiency < 1.15 * before:
                 break
-            pool.add(chains.points, chains.log_weights)
+            history.add(chains.offered, chains.proposal)
         # Rejections repeat draws, so a chain is worth about half of its importance sample.
         first = math.ceil(max(ess, 400) * min(1.9 / efficiency**1.2, 12) / CHAINS)
-        most = math.ceil(max(ess, 400) * 20 * 2**attempt / CHAINS)
+        most = first * 2 ** (attempt + 1)
         draws = converge(density, chains.extend, first=first, most=most, ess=ess, progress=progress)
         k = pareto_k(chains.log_weights)
         if draws.shortfall(ess) <= 1 and k <= LARGEST_PARETO_K:
@@ -43,7 +46,7 @@ def smc(density: Density, ess: float, progress: Progress) -> Draws:
             draws.log_evidence = float(chains.log_weights.logsumexp(0)) - math.log(n)
             draws.log_evidence_se = math.sqrt(max(1 / float(effective_size(chains.log_weights)) - 1 / n, 0))
             return draws
-        pool.add(chains.points, chains.log_weights)
+        history.add(chains.offered, chains.proposal)
     if draws.shortfall(ess) > 1:
         raise draws.failure(ess, "SMC", 'Or try sampler="hmc".')
     raise ConvergenceError(
@@ -52,49 +55,23 @@ def smc(density: Density, ess: float, progress: Progress) -> Draws:
     )
 
 
-class _Pool:
-    """Weighted samples of the posterior from several proposals, each counted by its effective size."""
-
-    def __init__(self, points: Tensor, log_weights: Tensor) -> None:
-        self.points, self.weights = points[:0], log_weights[:0]
-        self.add(points, log_weights)
-
-    def add(self, points: Tensor, log_weights: Tensor) -> None:
-        if not log_weights.isfinite().any():
-            return
-        weights = log_weights.softmax(0).clamp(max=len(points) ** -0.5)  # truncated, so that no point decides the fit
-        self.points = torch.cat([self.points, points])
-        self.weights = torch.cat([self.weights, weights * weights.sum() / weights.square().sum()])
-
-    def draw(self, n: int) -> Tensor:
-        return self.points[torch.multinomial(self.weights, n, replacement=True)]
-
-    def fit(self) -> Mixture:
-        points, weights, most = self.points, self.weights / self.weights.sum(), 8192
-        if len(points) > most:
-            points, weights = points[resample(weights, most)], torch.full((most,), 1 / most)
-        return Mixture(points, weights, min(float(self.weights.sum()), most))
-
-
 class _Chains:
     def __init__(self, density: Density, proposal: Mixture, starts: Tensor) -> None:
         self.density, self.proposal = density, proposal
-        self.points, self.log_weights = starts[:0], torch.zeros(0)  # of every proposal so far
+        self.offered, self.log_weights = Particles(starts[:0], torch.zeros(0), torch.zeros(0)), torch.zeros(0)
         self._used = 0
-        self._states, self._state_weights = starts, self._weigh(starts).tolist()
-
-    def _weigh(self, points: Tensor) -> Tensor:
-        return torch.cat([self.density.log_prob(part) - self.proposal.log_prob(part) for part in points.split(8192)])
+        self._states, self._state_weights = starts, (density.log_prob(starts) - proposal.log_prob(starts)).tolist()
 
     def propose(self, n: int) -> None:
         points = self.proposal.sample(n)
-        self.points = torch.cat([self.points, points])
-        self.log_weights = torch.cat([self.log_weights, self._weigh(points)])
+        new = Particles(points, *self.density.evaluate(points))
+        self.offered = Particles.join([self.offered, new])
+        self.log_weights = torch.cat([self.log_weights, new.log_prob(1) - self.proposal.log_prob(points)])
 
     def extend(self, steps: int) -> Tensor:
         start, self._used = self._used, self._used + CHAINS * steps
-        if self._used > len(self.points):
-            self.propose(self._used - len(self.points))
+        if self._used > len(self.offered):
+            self.propose(self._used - len(self.offered))
         offered = self.log_weights[start : self._used]
         weights, bars = offered.tolist(), (offered - torch.rand(len(offered)).log()).tolist()
         visited = []
@@ -105,6 +82,6 @@ class _Chains:
                     state, weight = offer, weights[offer]
                 visited.append(state)
             self._state_weights[chain] = weight
-        points = torch.cat([self.points[start : self._used], self._states])[visited].view(CHAINS, steps, -1)
+        points = torch.cat([self.offered.points[start : self._used], self._states])[visited].view(CHAINS, steps, -1)
         self._states = points[:, -1]
         return points

@@ -9,6 +9,7 @@ DEGREES = 8
 WIDE_DEGREES, WIDE_SHARE, WIDE_SCALE = 3, 0.04, 1.5  # one broad component keeps the importance weights bounded
 MOST_COMPONENTS = 10
 EM_STEPS = 10
+TILT = 0.5  # towards points that the fit misses: they, and not the bulk, decide how well a proposal does
 
 
 def student_log_prob(squared_distance: Tensor, dimension: int, degrees: Tensor) -> Tensor:
@@ -31,11 +32,9 @@ def _skewed(x: Tensor, skew: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Mixture:
-    """Fitted to `points`, shape (n, dimension), whose `weights` sum to 1 and are worth `effective` draws."""
+    """Fitted to points at which the log density is `log_target`. `weights` sum to 1 and are worth `effective` draws."""
 
-    def __init__(self, points: Tensor, weights: Tensor, effective: float) -> None:
-        kept = weights > 1e-3 / len(weights)
-        points, weights = points[kept], weights[kept] / weights[kept].sum()
+    def __init__(self, points: Tensor, log_target: Tensor, weights: Tensor, effective: float) -> None:
         self.dimension = dimension = points.shape[1]
         self.centre = weights @ points
         self.scale = (weights @ (points - self.centre).square()).sqrt().clamp(min=1e-12)
@@ -44,10 +43,16 @@ class Mixture:
         tried, slopes = _skewed(((points - self.centre) / self.scale).T, skews[:, None, None])
         variance = tried.square() @ weights - (tried @ weights).square()
         self.skew = skews[(slopes.log() @ weights - variance.clamp(min=1e-12).log() / 2).argmax(0)]
-        x, _ = self._straighten(points)
+        x, log_slope = self._straighten(points)
 
         parameters = (dimension + 1) * (dimension + 2) / 2
-        self._fit(x, weights, effective, min(max(int(effective / (3 * parameters + 15)), 2), MOST_COMPONENTS))
+        self._fit(
+            x,
+            log_target - log_slope,
+            weights,
+            effective,
+            min(max(int(effective / (3 * parameters + 15)), 2), MOST_COMPONENTS),
+        )
         shares, means, factors = self.shares, self.means, self.factors
         mean = x @ weights
         spread = ((x - mean[:, None]) * weights) @ (x - mean[:, None]).T + 1e-10 * torch.eye(dimension)
@@ -90,7 +95,7 @@ class Mixture:
         distance = (self._whiten @ (x - self.means[..., None])).square().sum(1)
         return self._log_heights[:, None] + student_log_prob(distance, self.dimension, self.degrees[:, None]), distance
 
-    def _fit(self, x: Tensor, weights: Tensor, effective: float, components: int) -> None:
+    def _fit(self, x: Tensor, log_target: Tensor, weights: Tensor, effective: float, components: int) -> None:
         """Expectation maximisation, from k-means++ seeds so that a small distant mode gets a component."""
         distances: list[Tensor] = []
         nearest = torch.ones_like(weights)
@@ -99,7 +104,7 @@ class Mixture:
             distances.append((x - x[:, seed]).square().sum(0))
             nearest = torch.minimum(nearest, distances[-1]) if len(distances) > 1 else distances[0]
         membership = pull = (torch.stack(distances) == nearest) * weights
-        for _ in range(EM_STEPS):
+        for step in range(EM_STEPS):
             mass = membership.sum(1) + 1e-12
             means = pull @ x.T / (pull.sum(1, keepdim=True) + 1e-12)
             centred = x - means[..., None]
@@ -109,5 +114,8 @@ class Mixture:
             covariance = (scatter + borrowed * scatter.sum(0)) / (mass + borrowed)[:, None, None]
             self._set(mass / mass.sum(), means, torch.linalg.cholesky(covariance + 1e-12 * torch.eye(self.dimension)))
             log_probs, distance = self._by_component(x)
-            membership = log_probs.softmax(0) * weights
+            log_fitted = log_probs.logsumexp(0)
+            missed = log_target - log_fitted
+            tilted = weights * (TILT * (step >= 2) * (missed - weights @ missed).clamp(-3, 5)).exp()
+            membership = (log_probs - log_fitted).exp() * (tilted / tilted.sum())
             pull = membership * (DEGREES + self.dimension) / (DEGREES + distance)

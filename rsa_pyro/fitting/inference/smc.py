@@ -1,6 +1,5 @@
 """Tempered sequential Monte Carlo: a population of particles is led from the prior to the posterior."""
 
-from dataclasses import dataclass
 from math import inf
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
 from rsa_pyro.fitting.inference.draws import REMEDIES, Progress, effective_size
+from rsa_pyro.fitting.inference.history import History, Particles, resample
 from rsa_pyro.fitting.inference.mixture import Mixture
 
 KEPT_SHARE = 0.4  # of the effective particles, from one temperature to the next
@@ -17,36 +17,22 @@ MOST_MOVES = 12
 MOST_TEMPERATURES = 200
 
 
-@dataclass
-class Particles:
-    points: Tensor
-    log_prior: Tensor
-    log_likelihood: Tensor
-
-    def __getitem__(self, index: Tensor) -> "Particles":
-        return Particles(self.points[index], self.log_prior[index], self.log_likelihood[index])
-
-    def log_prob(self, power: float) -> Tensor:
-        return self.log_prior + power * self.log_likelihood
-
-
 def possible_prior_draws(density: Density, size: int) -> Particles:
     """Prior draws under which the data are possible: at least a quarter of `size`, unless they are very rare."""
-    found: list[tuple[Tensor, ...]] = []
+    found: list[Particles] = []
     for _ in range(100):
         points = density.prior_points(size)
-        log_prior, log_likelihood = density.evaluate(points)
-        possible = log_prior + log_likelihood > -inf
-        found.append((points[possible], log_prior[possible], log_likelihood[possible]))
-        count = sum(len(part[0]) for part in found)
+        drawn = Particles(points, *density.evaluate(points))
+        found.append(drawn[drawn.log_prob(1) > -inf])
+        count = sum(map(len, found))
         if 4 * count >= size or (not count and len(found) * size > 20_000):
             break
     if not count:
         density.explain(points[0])
-    return Particles(*map(torch.cat, zip(*found, strict=True)))
+    return Particles.join(found)
 
 
-def temper(density: Density, progress: Progress) -> tuple[Tensor, Tensor]:
+def temper(density: Density, history: History, progress: Progress) -> tuple[Particles, Tensor]:
     """Points that roughly follow the posterior, and their log weights."""
     size = max(64 * density.dimension, 1024 if density.work < 10_000 else 384)
     particles, power = possible_prior_draws(density, size), 0.0
@@ -56,20 +42,12 @@ def temper(density: Density, progress: Progress) -> tuple[Tensor, Tensor]:
         finished, power = rise == 1 - power, power + rise
         progress("Tempering", power**0.25, 1)
         if finished:
-            return particles.points, log_weights
-        weights = log_weights.softmax(0)
-        proposal = Mixture(particles.points, weights, float(effective_size(log_weights)))
-        particles = _move(density, particles[resample(weights, size)], proposal, power)
+            return particles, log_weights
+        proposal = history.fit(power, particles, log_weights)
+        particles = _move(density, particles[resample(log_weights.softmax(0), size)], proposal, power, history)
     raise ConvergenceError(
         f"SMC did not reach the posterior of {', '.join(density.shapes)} in {MOST_TEMPERATURES} steps. {REMEDIES}"
     )
-
-
-def resample(weights: Tensor, size: int) -> Tensor:
-    """The indices of a systematic sample."""
-    marks = (torch.arange(size) + torch.rand(())) / size
-    cumulative = weights.cumsum(0)
-    return torch.searchsorted(cumulative, marks * cumulative[-1])
 
 
 def _next_rise(log_likelihood: Tensor, most: float) -> float:
@@ -81,19 +59,22 @@ def _next_rise(log_likelihood: Tensor, most: float) -> float:
     return rise
 
 
-def _move(density: Density, particles: Particles, proposal: Mixture, power: float) -> Particles:
+def _move(density: Density, particles: Particles, proposal: Mixture, power: float, history: History) -> Particles:
     """Metropolis moves: independent proposals, alternating with a random walk when few of those are accepted."""
     size, dimension = particles.points.shape
     moved, walk = torch.zeros(size), False
-    for _ in range(MOST_MOVES):
+    for move in range(MOST_MOVES):
         if walk:
             lengths = 2.4 / dimension**0.5 * 10 ** (-1.5 * torch.rand(size, 1))
             points, correction = particles.points + lengths * proposal.steps(size), torch.zeros(())
         else:
+            proposal = history.fit(power, particles, torch.zeros(size)) if move else proposal
             points = proposal.sample(size)
             old, new = proposal.log_prob(torch.cat([particles.points, points])).chunk(2)
             correction = old - new
         proposed = Particles(points, *density.evaluate(points))
+        if not walk:
+            history.add(proposed, proposal)
         accepted = torch.rand(size).log() < proposed.log_prob(power) - particles.log_prob(power) + correction
         particles = Particles(
             torch.where(accepted[:, None], points, particles.points),
