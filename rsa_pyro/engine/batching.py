@@ -52,7 +52,9 @@ class Batched:
     def _evaluate(self, inputs: list[Tensor], path: int) -> list[Tensor]:
         """The outputs for inputs that follow none of the tapes before number `path`."""
         if path == len(self.players):
-            self._record(inputs)
+            # Otherwise a seed would give other draws on the first call than on later ones.
+            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+                self._record(inputs)
         if path == len(self.players):
             return self._loop(inputs)
         player = self.players[path]

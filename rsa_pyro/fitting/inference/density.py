@@ -10,17 +10,15 @@ import pyro
 import torch
 from pyro.poutine import Trace
 from torch import Tensor
-from torch.distributions import biject_to
 
 from rsa_pyro.engine.batching import Batched
 from rsa_pyro.engine.workers import resolve_device
 from rsa_pyro.errors import ModelError, RSAError
 from rsa_pyro.fitting.inference.discrete import Enumeration
+from rsa_pyro.fitting.inference.layout import Layout, Reader, changing_sites
 from rsa_pyro.fitting.inference.sites import (
     Finished,
-    FromPoint,
     SetValues,
-    changing_sites,
     is_latent,
     run,
     sample_sites,
@@ -61,13 +59,8 @@ class Density:
         trace = self._first_run()
         latents = [site for site in sample_sites(trace) if is_latent(site)]
         self.shapes: dict[str, torch.Size] = {site["name"]: site["value"].shape for site in latents}
-        self.discrete = [site["name"] for site in latents if _is_discrete(site["fn"])]
-        self._free_shapes = {
-            site["name"]: torch.Size(_bijection(site).inverse_shape(site["value"].shape))
-            for site in latents
-            if site["name"] not in self.discrete
-        }
-        self.dimension = sum(shape.numel() for shape in self._free_shapes.values())
+        self._layout = Layout(latents)
+        self.discrete, self.dimension = self._layout.discrete, sum(self._layout.sizes)
         self._enumeration = Enumeration(trace, self.discrete) if self.discrete else None
         self._prior = Batched(self._draw_prior)
         self._terms = Batched(self._terms_or_nan, self.device)
@@ -134,7 +127,7 @@ class Density:
     def constrain(self, points: Tensor) -> Values:
         """The values of the continuous sites."""
         with isolated():
-            return self._constrain({"point": points}) if self._free_shapes else {}
+            return self._constrain({"point": points}) if self._layout.names else {}
 
     def draw_discrete(self, points: Tensor) -> Values:
         """A draw of the discrete sites given each point and the data, from the present random stream."""
@@ -190,16 +183,15 @@ class Density:
         drawn = self._run_until(list(self.shapes)[-1], lambda site: None)
         if changed := drawn.sites.keys() ^ self.shapes.keys():
             raise changing_sites(min(changed))
-        free = [_bijection(drawn.sites[name]).inv(drawn.sites[name]["value"]).flatten() for name in self._free_shapes]
-        return {**drawn.values, "": torch.cat([torch.zeros(0), *free])}
+        return {**drawn.values, "": self._layout.point(drawn.sites)}
 
     def _continuous_values(self, row: Values) -> Values:
-        reader = FromPoint(row["point"], self._free_shapes, self.discrete)
-        values = self._run_until(list(self._free_shapes)[-1], reader).values
-        return {name: values[name] for name in self._free_shapes}
+        reader = Reader(self._layout, row["point"])
+        values = self._run_until(self._layout.names[-1], reader).values
+        return {name: values[name] for name in self._layout.names}
 
-    def _at(self, point: Tensor) -> tuple[Callable[[], Any], FromPoint]:
-        reader = FromPoint(point, self._free_shapes, self.discrete)
+    def _at(self, point: Tensor) -> tuple[Callable[[], Any], Reader]:
+        reader = Reader(self._layout, point)
 
         def program() -> None:
             reader.rewind()
@@ -246,11 +238,11 @@ class Density:
         """Stops before the likelihood, so that it has an answer where that overflows."""
 
         def one(row: Values) -> Values:
-            reader = FromPoint(row["point"], self._free_shapes, self.discrete)
+            reader = Reader(self._layout, row["point"])
             with suppress(ValueError, torch.linalg.LinAlgError):
-                sites = self._run_until(next(reversed(self._free_shapes), None), reader).sites
+                sites = self._run_until(next(reversed(self._layout.names), None), reader).sites
                 return {
-                    "": sum((weighted_log_prob(sites[name]).sum() for name in self._free_shapes), reader.log_jacobian)
+                    "": sum((weighted_log_prob(sites[name]).sum() for name in self._layout.names), reader.log_jacobian)
                 }
             return {"": torch.tensor(nan)}
 
@@ -293,7 +285,7 @@ class Density:
         )
 
     def _describe(self, point: Tensor) -> str:
-        reader = FromPoint(point, self._free_shapes, self.discrete)
+        reader = Reader(self._layout, point)
         setter = SetValues(reader)
         with suppress(ValueError, torch.linalg.LinAlgError), setter:
             self.program()
@@ -304,17 +296,3 @@ class Density:
             for name, value in setter.values.items()
         ]
         return ", ".join(shown[:12]) or "its fixed values"
-
-
-def _is_discrete(distribution: Any) -> bool:
-    return distribution.has_enumerate_support or distribution.support.is_discrete
-
-
-def _bijection(site: Any) -> Any:
-    try:
-        return biject_to(site["fn"].support)
-    except NotImplementedError:
-        raise ModelError(
-            f"The prior of {site['name']!r} has a support that cannot be sampled, {site['fn'].support}. "
-            "Sample it from a standard distribution and transform the result."
-        ) from None

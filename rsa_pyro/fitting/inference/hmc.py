@@ -16,7 +16,7 @@ from rsa_pyro.fitting.inference.metric import Metric
 from rsa_pyro.fitting.inference.smc import possible_prior_draws
 
 CHAINS = 16
-ACCEPTANCES = (0.8, 0.93, 0.985)  # aimed at by one attempt after another
+ACCEPTANCES = (0.8, 0.93, 0.985)  # each is aimed at once the last has led to divergences
 CLIMBING_WINDOWS, TUNING_WINDOWS = (6, 8, 10, 12), (16, 32)  # iterations between updates of the metric
 MOST_STEPS = 256
 DIVERGENT_ENERGY = 1000.0
@@ -30,17 +30,19 @@ class Diverged(Exception):
 def hmc(density: Density, ess: float, progress: Progress) -> Draws:
     chains = _Chains(density, progress)
     chains.climb()
-    for attempt, acceptance in enumerate(ACCEPTANCES):
-        chains.tune([window * 2**attempt for window in TUNING_WINDOWS], acceptance)
+    caution = 0
+    for attempt in range(len(ACCEPTANCES)):
+        chains.tune([window * 2**attempt for window in TUNING_WINDOWS], ACCEPTANCES[caution])
         first = max(math.ceil(1.5 * ess / CHAINS), 200)
         try:
             draws = converge(
-                density, chains.extend, first=first, most=first * 8 * 2**attempt, ess=ess, progress=progress
+                density, chains.extend, first=first, most=first * 10 * (attempt + 1), ess=ess, progress=progress
             )
         except Diverged:
             error = divergence_error(
                 "HMC", density, torch.cat(chains.divergences), chains.state.points, chains.trajectories
             )
+            caution += 1
             continue
         if draws.shortfall(ess) <= 1:
             note_divergences(draws, sum(map(len, chains.divergences)), chains.trajectories)

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-NOTABLE_STRETCH = 1.3  # directions that differ less from the diagonal are left alone, as noise
+NOISE = 0.9
+MIX = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,12 @@ class Metric:
         half = torch.linalg.solve_triangular(factor.T, vectors * values.clamp(min=1e-20) ** 0.25, upper=True)
         variances, directions = torch.linalg.eigh(half @ half.T)
         stretch = variances.clamp(min=1e-20).sqrt()
-        notable = (stretch.log().abs() > torch.tensor(NOTABLE_STRETCH).log()) | (n > 20 * dimension)
-        return cls(scale, basis @ directions[:, notable], stretch[notable])
+        # Smaller stretches arise by chance.
+        notable = torch.maximum(stretch, 1 / stretch) > 1 + NOISE * (dimension / n) ** 0.5
+        directions, stretch = basis @ directions[:, notable], stretch[notable]
+        # A parameter with a long flat tail spreads further than its gradients say, and would be the last to mix.
+        excess = x.std(0) / (1 + directions.square() @ (stretch.square() - 1)).sqrt()
+        return cls(scale * (excess / 1.15).clamp(min=1) ** MIX, directions, stretch)
 
     def _stretched(self, x: Tensor, by: Callable[[Tensor], Tensor]) -> Tensor:
         return torch.addmm(x, x @ self.directions * (by(self.stretch) - 1), self.directions.T)

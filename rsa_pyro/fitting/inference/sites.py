@@ -1,20 +1,15 @@
 """The Pyro handlers with which `Density` sets and scores a program's sample sites."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyro.distributions as dist
 import torch
-from pyro.distributions.util import sum_rightmost
 from pyro.poutine import Trace
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.trace_messenger import TraceMessenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import biject_to
-from torch.nn.functional import softplus
-
-from rsa_pyro.errors import ModelError
 
 Site = Any  # Pyro's message for one sample statement
 
@@ -77,52 +72,3 @@ class SetValues(Messenger):
     @property
     def values(self) -> dict[str, Tensor]:
         return {name: site["value"] for name, site in self.sites.items()}
-
-
-class FromPoint:
-    """Reads each continuous site's value from one unconstrained vector, and keeps the log Jacobians."""
-
-    def __init__(self, point: Tensor, shapes: Mapping[str, torch.Size], discrete: list[str]) -> None:
-        pieces = point.split([shape.numel() for shape in shapes.values()]) if shapes else ()
-        self._free = {name: piece.view(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
-        self.discrete = discrete
-        self.rewind()
-
-    def rewind(self) -> None:
-        self.unread = dict(self._free)
-        self.log_jacobian = torch.zeros(())
-
-    def __call__(self, site: Site) -> Tensor | None:
-        if site["name"] in self.discrete:
-            return None
-        if site["name"] not in self.unread:
-            raise changing_sites(site["name"])
-        free = self.unread.pop(site["name"])
-        if type(unwrapped(site["fn"])) in (dist.Uniform, dist.Beta):
-            return self._from_logit(site, free)
-        transform = biject_to(site["fn"].support)
-        value = transform(free)
-        self.log_jacobian = self.log_jacobian + transform.log_abs_det_jacobian(free, value).sum()
-        return value
-
-    def _from_logit(self, site: Site, logit: Tensor) -> Tensor:
-        """Scores the site too. A Beta with a small shape has mass nearer to 1 than float64 can tell from 1."""
-        prior, log_share = unwrapped(site["fn"]), -softplus(-logit, threshold=40)
-        log_rest = log_share - logit
-        if isinstance(prior, dist.Beta):
-            a, b = (shape.double() for shape in prior._dirichlet.concentration.unbind(-1))
-            low, width = torch.zeros(()), torch.ones(())
-            log_prob = (a - 1) * log_share + (b - 1) * log_rest + ((a + b).lgamma() - a.lgamma() - b.lgamma())
-        else:
-            low, width = prior.low.double(), prior.high.double() - prior.low.double()
-            log_prob = -width.log()
-        site["from_logit"] = sum_rightmost(log_prob, site["fn"].event_dim)
-        self.log_jacobian = self.log_jacobian + (log_share + log_rest + width.log()).sum()
-        inside = torch.finfo(torch.float64)
-        return (low + inside.tiny) + width * (1 - inside.eps) * log_share.exp()
-
-
-def changing_sites(name: str) -> ModelError:
-    return ModelError(
-        f"The model samples {name!r} on some runs only. Sample every parameter on every run, and branch afterwards."
-    )

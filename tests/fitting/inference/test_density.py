@@ -48,6 +48,19 @@ def test_prior_draws_are_float64_and_follow_the_prior():
     assert stats.kstest(values["late"], "expon", (0, 0.5)).pvalue > 0.001
 
 
+def test_points_and_values_correspond():
+    density = Density(every_kind_of_site)
+    with isolated(3):
+        points = density.prior_points(20)
+    torch.testing.assert_close(density.constrain(points), density.sample_prior(20, seed=3))
+
+
+def test_a_prior_with_mass_nearer_its_bounds_than_float64_resolves():
+    draws = sample(Density(lambda: pyro.sample("p", dist.Beta(0.02, 0.01))))
+    assert_mean(draws, "p", 2 / 3)
+    assert_evidence(draws, 0)
+
+
 def test_the_gradient_matches_finite_differences():
     density = Density(every_kind_of_site)
     points = density.typical_points[:5]
