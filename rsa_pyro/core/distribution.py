@@ -31,7 +31,7 @@ class Choice(TorchDistribution):
     does every value in a row with no option, which lets enumeration pass through such rows.
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     has_enumerate_support = True
 
     def __init__(self, agent: Conditional, given: Mapping[Variable, Tensor], batch_shape: Sequence[int] = ()) -> None:
@@ -76,8 +76,8 @@ class Choice(TorchDistribution):
         """A sample, and where there was any option to choose. Elsewhere the sample is 0."""
         shape = self._extended_shape(torch.Size(sample_shape))
         table, row = self._flat(shape)
-        value, total = _draw(table.detach(), row)
-        return value.reshape(shape), (total > 0).reshape(shape)
+        value, possible = _draw(table.detach(), row)
+        return value.reshape(shape), possible.reshape(shape)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         value, possible = self.attempt(sample_shape)
@@ -115,7 +115,7 @@ class Choice(TorchDistribution):
 
 
 def _draw(weights: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
-    """An option from each `row` (draw, *batch) of `weights` (option, row, *batch), and that row's total."""
+    """An option from each `row` (draw, *batch) of `weights` (option, row, *batch), and whether it had any."""
     options, rows, *batch = weights.shape
     if options > _MOST_OPTIONS_AT_ONCE:
         # Choosing a group of options, and then within it, reads about 2√n weights a draw.
@@ -123,11 +123,18 @@ def _draw(weights: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
         if padding := -options % width:
             weights = torch.cat([weights, weights.new_zeros(padding, rows, *batch)])
         groups = weights.unflatten(0, (-1, width))
-        group, total = _draw(groups.sum(1), row)
+        group, possible = _draw(groups.sum(1), row)
         within, _ = _draw(groups.transpose(0, 1).flatten(1, 2), group * rows + row)
-        return group * width + within, total
+        return group * width + within, possible
+
+    def shares(weights: Tensor) -> Tensor:
+        sums = weights.cumsum(0)
+        return sums / torch.where(sums[-1] > 0, sums[-1], 1)
+
     index = row.expand(options, *row.shape)
-    bounds = weights.cumsum(0).gather(1, index) if rows < len(row) else weights.gather(1, index).cumsum(0)
-    # In (0, total], so that neither end can land on an option of probability 0.
-    threshold = (1 - torch.rand(row.shape, dtype=bounds.dtype, device=bounds.device)) * bounds[-1]
-    return (bounds[:-1] < threshold).to(bounds.dtype).sum(0).long(), bounds[-1]
+    bounds = shares(weights).gather(1, index) if rows < len(row) else shares(weights.gather(1, index))
+    # In (0, 1], so that neither end can land on an option of probability 0.
+    threshold = 1 - torch.rand(row.shape, dtype=bounds.dtype, device=bounds.device)
+    passed = (bounds < threshold).to(bounds.dtype).sum(0)
+    possible = passed < options
+    return (passed * possible).long(), possible

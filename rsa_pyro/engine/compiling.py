@@ -1,8 +1,12 @@
 """Compile a tape with TorchInductor, into code that runs on one thread and releases Python's lock."""
 
+import gc
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -21,6 +25,9 @@ _CPU_OPTIONS = {
     "cpp.threads": 1,
     "cpp.enable_floating_point_contract_flag": "fast",
     "cpp.fallback_scatter_reduce_sum": False,
+    # So that a tree of selections is not broken up by stores.
+    "realize_acc_reads_threshold": _SHORT_AXIS + 4,
+    "realize_opcount_threshold": 200,
 }
 _OPTIONS = {"compile_threads": 1, "fallback_random": True, "size_asserts": False, "pattern_matcher": False}
 
@@ -50,14 +57,20 @@ class _InductorWriter(Writer):
         return _stored(value, step.results[0].shape) if stored else value
 
     def _select(self, source: Slot | Tensor, axis: int, index: Slot | Tensor) -> Proxy:
-        """`gather` as a chain of selections. A position out of range gives NaN."""
-        table, positions, picked = self.value(source), self.value(index).int(), math.nan
+        """`gather` as a tree of selections, on one bit of the position at each level. Out of range, it gives NaN."""
+        table, positions = self.value(source), self.value(index).int()
         for other, (available, wanted) in enumerate(zip(source.shape, index.shape, strict=True)):
             if other != axis % len(source.shape) and wanted < available:
                 table = table.narrow(other, 0, wanted)
-        for position in range(source.shape[axis]):
-            picked = self.call(torch.where, positions == position, table.narrow(axis, position, 1), picked)  # type: ignore[assignment]
-        return picked  # type: ignore[return-value]
+        entries, bit = [table.narrow(axis, position, 1) for position in range(source.shape[axis])], 1
+        while len(entries) > 1:
+            odd = (positions & bit) != 0
+            pairs = [entries[at : at + 2] for at in range(0, len(entries), 2)]
+            entries, bit = (
+                [self.call(torch.where, odd, *pair[::-1]) if pair[1:] else pair[0] for pair in pairs],
+                2 * bit,
+            )
+        return self.call(torch.where, (positions >= 0) & (positions < source.shape[axis]), entries[0], math.nan)
 
     def _running_sum(self, source: Slot, axis: int) -> Proxy:
         """`cumsum`, for which Inductor has no loop of its own on a CPU."""
@@ -85,6 +98,17 @@ def _broadcast_slots(tape: Tape) -> set[Slot]:
     return broadcast
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading and running Inductor makes millions of objects, and looking for garbage in them takes seconds."""
+    with ExitStack() as restore:
+        if gc.isenabled():
+            restore.callback(gc.enable)
+        gc.disable()
+        yield
+
+
+@_collector_paused()
 def has_compiler() -> bool:
     from torch._inductor.cpp_builder import get_cpp_compiler
 
@@ -100,17 +124,39 @@ def compile_tape(tape: Tape, inputs: Sequence[Tensor], carried: int | None = Non
 
     With `carried`, it loops: that many inputs are replaced by the outputs, once for each row of the other inputs.
     """
-    from torch._inductor import standalone_compile
-
     writer = _InductorWriter(tape, inputs[0].device)
     constants = writer.constants
-    module = writer.module if carried is None else _looped(writer.module, inputs, len(constants), carried)
-    options = _OPTIONS | (_CPU_OPTIONS if inputs[0].device.type == "cpu" else {})
-    with torch.no_grad():
-        compiled = standalone_compile(
-            module, [*inputs, *constants], dynamic_shapes="from_example_inputs", options={"config_patches": options}
-        )
+    layouts = tuple((each.shape, each.stride(), each.dtype, each.device) for each in (*inputs, *constants))
+    compiled = _compile(_Job(writer.module.code, layouts, len(constants), carried, writer.module))
     return lambda *tensors: compiled(*tensors, *constants)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Constants are arguments, so programs that differ only in their data are equal jobs, and compiled once."""
+
+    code: str
+    layouts: tuple[Any, ...]
+    constants: int
+    carried: int | None
+    module: GraphModule = field(compare=False)
+
+
+@lru_cache(maxsize=16)
+@_collector_paused()
+def _compile(job: _Job) -> Compiled:
+    from torch._guards import TracingContext, tracing
+    from torch._inductor.compile_fx import compile_fx
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    arguments = [torch.empty_strided(*layout, dtype=dtype, device=device) for *layout, dtype, device in job.layouts]
+    inputs = arguments[: len(arguments) - job.constants]
+    module = job.module if job.carried is None else _looped(job.module, inputs, job.constants, job.carried)
+    options = _OPTIONS | (_CPU_OPTIONS if inputs[0].device.type == "cpu" else {})
+    # A loop needs a shape environment, though no shape here varies.
+    with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=ShapeEnv()))):
+        return compile_fx(module, arguments, config_patches=options, ignore_shape_env=True)  # type: ignore[return-value]
 
 
 def _looped(step: GraphModule, inputs: Sequence[Tensor], constants: int, carried: int) -> GraphModule:

@@ -72,5 +72,5 @@ def seeded(key: Sequence[int], device: torch.device) -> Iterator[None]:
 
 def outside_torch() -> tuple[Any, Any]:
     """The states of Python's and NumPy's global generators, whose draws no tracing or batching can see."""
-    kind, key, *rest = np.random.get_state()
-    return random.getstate(), (kind, tuple(key.tolist()), *rest)  # type: ignore[union-attr]
+    numpy: Any = np.random.get_state()
+    return random.getstate(), (numpy[0], tuple(numpy[1].tolist()), *numpy[2:])
