@@ -56,6 +56,7 @@ def surrogate_reward(rounds: Rounds, estimator: str = "reinforce", baseline: Ten
 
     `baseline`, which only the estimator of that name uses, must not depend on these rounds: see `next_baseline`.
     """
+    rounds = Rounds(*torch.atleast_1d(*rounds))
     require_estimator(estimator, len(rounds.reward))
     reward, count = rounds.reward.detach(), len(rounds.reward)
     if estimator == "baseline":

@@ -1,5 +1,6 @@
 """Any game as a function of its parameters, played for many rounds and runs at once. Runs are the last axis."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -48,7 +49,8 @@ class StackedGame:
     def call(self, parameters: Mapping[str, Tensor], function: Callable[[], Any]) -> Any:
         """Call `function` while the game has these parameters. Pyro's global parameter store is left alone."""
         owned = {f"game.{name}": value for name, value in parameters.items() if name in self._owned}
-        with pyro.get_param_store().scope(), _ParamSites(partial(self._site, parameters)):
+        with pyro.get_param_store().scope(), _ParamSites(partial(self._site, parameters)), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* was not registered in the param store")
             return torch.func.functional_call(self._holder, owned, (function,))
 
     def _site(self, parameters: Mapping[str, Tensor], name: str, start: Any, constraint: Any) -> Tensor:
@@ -98,16 +100,18 @@ class StackedGame:
         return self._map(one_run, -1)(parameters, some.new_empty(shape), *(each.movedim(1, -1) for each in examples))
 
     def _map(self, function: Callable[..., Any], axis: int) -> Callable[..., Any]:
-        if not self.looped:
-            return torch.vmap(function, in_dims=axis, out_dims=axis, randomness="different")
+        def mapped(*args: Any) -> Any:
+            if self.looped:
+                tensors, layout = tree_flatten(args)
+                rows = zip(*(tensor.unbind(axis) for tensor in tensors), strict=True)
+                return tree_map(
+                    lambda *parts: torch.stack(parts, axis), *(function(*layout.unflatten(row)) for row in rows)
+                )
+            # vmap fails on a negative out_dims when a result does not vary.
+            results = torch.vmap(function, in_dims=axis, randomness="different")(*args)
+            return tree_map(lambda result: result.movedim(0, axis), results)
 
-        def loop(*args: Any) -> Any:
-            tensors, layout = tree_flatten(args)
-            rows = zip(*(tensor.unbind(axis) for tensor in tensors), strict=True)
-            results = [function(*layout.unflatten(row)) for row in rows]
-            return tree_map(lambda *parts: torch.stack(parts, axis), *results)
-
-        return loop
+        return mapped
 
 
 class _Holder(nn.Module):

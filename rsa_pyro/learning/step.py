@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from rsa_pyro.engine.draws import SuppliedDraws
-from rsa_pyro.learning.estimators import next_baseline, surrogate_reward
+from rsa_pyro.errors import ConvergenceError
+from rsa_pyro.learning.estimators import Rounds, next_baseline, surrogate_reward
 from rsa_pyro.learning.optimizers import Optimizer
 from rsa_pyro.learning.stacking import Parameters, StackedGame
 
@@ -39,16 +40,11 @@ class Step:
 
     def __call__(self, state: State, batch: tuple[Tensor, ...]) -> State:
         """`batch` is the random bits, and then the examples if there are any. "reward" sums the batches' means."""
-        bits, *examples = batch
         before = {name: value.detach().requires_grad_() for name, value in state["parameters"].items()}
         with torch.enable_grad():
-            with SuppliedDraws(bits) as draws:
-                rounds = self.game.play(
-                    before, tuple(map(_widened, examples)), self.batch_size, exact=self.estimator == "exact"
-                )
+            rounds = self._play(before, *batch)
             # A sum over runs gives each its own gradient, whatever their number.
             objective = surrogate_reward(rounds, self.estimator, state["baseline"]).sum()
-        self.draws = draws.wanted
         if objective.requires_grad:
             gradients = torch.autograd.grad(objective, list(before.values()), materialize_grads=True)
         else:
@@ -66,6 +62,26 @@ class Step:
             "baseline": next_baseline(state["baseline"], rounds),
             "reward": state["reward"] + rounds.reward.detach().mean(0),
         }
+
+    def _play(self, parameters: Parameters, bits: Tensor, *examples: Tensor) -> Rounds:
+        try:
+            with SuppliedDraws(bits) as draws:
+                rounds = self.game.play(
+                    parameters, tuple(map(_widened, examples)), self.batch_size, exact=self.estimator == "exact"
+                )
+        except ValueError:
+            require_finite(parameters)
+            raise
+        self.draws = draws.wanted
+        return rounds
+
+
+def require_finite(parameters: Parameters) -> None:
+    for name, value in parameters.items():
+        if not value.isfinite().all():
+            raise ConvergenceError(
+                f"Training made {name} infinite or NaN. Lower lr, and check that rewards are finite."
+            )
 
 
 def _widened(examples: Tensor) -> Tensor:

@@ -17,19 +17,19 @@ from rsa_pyro.data.memory import require_memory
 from rsa_pyro.engine import Program, UntraceableError, resolve_device, trace_loop
 from rsa_pyro.engine.draws import outside_torch, random_bits, seeded
 from rsa_pyro.engine.workers import run_jobs
-from rsa_pyro.errors import ConvergenceError, InputError
+from rsa_pyro.errors import InputError, ModelError
 from rsa_pyro.learning.batches import Deck
 from rsa_pyro.learning.estimators import require_estimator
 from rsa_pyro.learning.optimizers import OPTIMIZERS
 from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.learning.stacking import Parameters, StackedGame
-from rsa_pyro.learning.step import State, Step
+from rsa_pyro.learning.step import State, Step, require_finite
 
 Progress = Callable[[str, float, float], None]
 Measure = Callable[[Any], Mapping[str, Tensor]]
 
 _LANES = 16  # float32 numbers in the widest vector register
-_BLOCK_PARAMETERS = {"cpu": 2**15, "cuda": 2**23}  # on a CPU, a block's tables should stay in a core's cache
+_BLOCK_PARAMETERS = {"cpu": 2**16, "cuda": 2**23}  # on a CPU, a block's tables should stay in a core's cache
 _BLOCK_RUNS = {"cpu": 128, "cuda": 2**14}
 _MEASURED_AT_ONCE = 2**19  # parameters, over several epochs
 # Tracing a step keeps every intermediate table.
@@ -125,6 +125,7 @@ def train(
 
     advance(0)
     path = trainer.prepare(compile)
+    advance(0)
     run_jobs([trainer.train_block(block) for block in range(trainer.blocks)], workers, advance)
     curves = {name: values[..., :runs] for name, values in trainer.curves.items()}
     parameters = stacked.constrained({name: values[..., :runs] for name, values in trainer.final.items()})
@@ -148,7 +149,8 @@ class _Trainer:
         self.game = self.step.game
         self.size = sum(value.numel() for value in self.game.initial.values())
         self.steps = self.epoch_size // self.step.batch_size
-        widest = max(1, min(_BLOCK_PARAMETERS[self.device.type] // self.size, _BLOCK_RUNS[self.device.type]))
+        fitting = min(_BLOCK_PARAMETERS[self.device.type] // self.size, _BLOCK_RUNS[self.device.type])
+        widest = max(_LANES, fitting // _LANES * _LANES) if fitting else 1
         self.width = -(-self.runs // -(-self.runs // widest))
         if self.width > _LANES // 2:
             self.width = -(-self.width // _LANES) * _LANES  # The spare runs are dropped at the end.
@@ -171,18 +173,18 @@ class _Trainer:
             state, batches = self._begin(0)
             try:
                 self._probe(state, batches)
-            except RuntimeError:
+            except RuntimeError as error:
                 if self.game.vectorized:
                     raise
                 self.game.looped = True
                 self._probe(state, batches)
-            self._allocate(state["parameters"])
-            if self.game.looped:
                 warnings.warn(
-                    "The game's Python depends on what it samples, so it is played one round at a time. "
-                    "With torch.where in place of `if`, and torch's random numbers, it would train far faster.",
+                    "The game cannot be batched, so it is played one round at a time. With torch.where in place of "
+                    f"`if`, and torch's random numbers, it would train far faster. The obstacle: {error}",
                     stacklevel=3,
                 )
+            self._allocate(state["parameters"])
+            if self.game.looped:
                 return "looped"
             try:
                 program = trace_loop(self.step, state, next(batches))
@@ -198,7 +200,7 @@ class _Trainer:
         self.draws, before = 0, outside_torch()
         self.step(state, tuple(rows[0] for rows in next(batches)))
         if outside_torch() != before and not self.game.looped:
-            raise RuntimeError("A vectorized game must draw its random numbers with Pyro or torch.")
+            raise RuntimeError("Rounds played together need Pyro's or torch's random numbers, not Python's or NumPy's.")
         self.draws = 0 if self.game.looped else self.step.draws
 
     def _allocate(self, parameters: Parameters) -> None:
@@ -241,7 +243,7 @@ class _Trainer:
             self.reward[epoch, own] = state["reward"].cpu().numpy() / self.steps
             unmeasured.append(state["parameters"])
             if len(unmeasured) * self.size * self.width >= _MEASURED_AT_ONCE or epoch + 1 == self.epochs:
-                self._require_finite(state["parameters"], epoch + 1)
+                require_finite(state["parameters"])
                 with seeded([self.seed, block, 3, epoch], self.device) if self.measure else nullcontext():
                     for name, values in self._measured(unmeasured).items():
                         self.curves[name][epoch + 1 - len(unmeasured) : epoch + 1, ..., own] = values
@@ -262,14 +264,10 @@ class _Trainer:
         joined = {name: torch.cat([each[name] for each in epochs], -1) for name in epochs[0]}
         with torch.no_grad():
             measured = self.game.each_run(lambda: dict(measure(self.game.game)), joined)
+        for name, values in measured.items():
+            if values.shape[-1:] != (len(epochs) * self.width,):
+                raise ModelError(f"The game is vectorized, so the measure {name!r} must keep runs as its last axis.")
         return {
             name: values.unflatten(-1, (len(epochs), self.width)).movedim(-2, 0).cpu().numpy()
             for name, values in measured.items()
         }
-
-    def _require_finite(self, parameters: Parameters, epoch: int) -> None:
-        for name, value in parameters.items():
-            if not value.isfinite().all():
-                raise ConvergenceError(
-                    f"By epoch {epoch}, {name} was infinite or NaN. Lower lr, and check that every reward is finite."
-                )
