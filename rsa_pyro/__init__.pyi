@@ -37,11 +37,14 @@ from .fitting import Sliders as Sliders
 from .fitting import Statistic as Statistic
 from .fitting import YesNo as YesNo
 from .fitting import compare as compare
+from .fitting import cut as cut
 from .fitting import derived as derived
+from .fitting import either as either
 from .fitting import fit as fit
 from .fitting import load as load
 from .fitting import maximize as maximize
 from .fitting import note as note
 from .fitting import observe as observe
 from .fitting import parameter as parameter
+from .fitting import varying as varying
 from .fitting import with_lapse as with_lapse

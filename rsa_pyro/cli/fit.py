@@ -11,6 +11,7 @@ from rsa_pyro.cli.options import column_option, model_options, out_folder, pairs
 
 @click.command()
 @model_options
+@pairs("--vary", "vary", "NAME=COLUMN", "Let a parameter differ, as in alpha=participant. Repeatable.")
 @click.option(
     "--sampler",
     type=click.Choice(["auto", "smc", "hmc", "nuts", "svi"]),
@@ -39,6 +40,7 @@ def fit(
     with results_folder(out, force=force, writes=["summary.csv", "fit.json", "posterior.nc", "report.html"]) as staged:
         from rsa_pyro.fitting import compare
         from rsa_pyro.fitting.api import fit_run
+        from rsa_pyro.fitting.cut import is_cut
         from rsa_pyro.report.fitting import FitReport, print_comparison, write_comparison
         from rsa_pyro.report.terminal import progress_bar, say
         from rsa_pyro.suite.lookup import blaming
@@ -48,6 +50,8 @@ def fit(
             runs, about = settings.runs(device)
             for run in runs.values():
                 run.require_fittable()
+                if is_cut(run) and len(runs) > 1 and not by:
+                    raise click.UsageError("Cut fits are compared by cross-validation. Add --cross-validate COLUMN.")
             for done, (name, run) in enumerate(runs.items()):
                 progress("Fitting and checking", done, len(runs))
                 result = fit_run(run, sampler=sampler, ess=ess, seed=seed, progress=progress)

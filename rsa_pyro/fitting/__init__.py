@@ -3,6 +3,8 @@
 from rsa_pyro.fitting.api import Maximum, fit, load, maximize
 from rsa_pyro.fitting.checks import Check
 from rsa_pyro.fitting.comparison import Comparison, compare
+from rsa_pyro.fitting.cut import cut
+from rsa_pyro.fitting.individuals import either, varying
 from rsa_pyro.fitting.likelihoods import Bets, Choice, Rating, Slider, Sliders, YesNo, with_lapse
 from rsa_pyro.fitting.model import Columns, Example, Model, Statistic
 from rsa_pyro.fitting.observation import note, observe
@@ -27,12 +29,15 @@ __all__ = [
     "Statistic",
     "YesNo",
     "compare",
+    "cut",
     "derived",
+    "either",
     "fit",
     "load",
     "maximize",
     "note",
     "observe",
     "parameter",
+    "varying",
     "with_lapse",
 ]

@@ -16,6 +16,7 @@ from rsa_pyro.data.table import source_name
 from rsa_pyro.engine import resolve_device
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting import inference, recording, storage
+from rsa_pyro.fitting.cut import is_cut, sample
 from rsa_pyro.fitting.identity import fitted_units
 from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.model import Data, Model, as_model
@@ -36,6 +37,7 @@ def fit(
     *,
     priors: Mapping[str, Prior] | None = None,
     fix: Mapping[str, Any] | None = None,
+    vary: Mapping[str, str] | None = None,
     columns: Mapping[str, str] | None = None,
     sampler: str = "auto",
     ess: float = 1000,
@@ -50,6 +52,7 @@ def fit(
         data: a file or DataFrame, which the model gets as its argument, or a mapping of them, which it gets by name.
         priors: other priors, by parameter: distributions, or text such as "Uniform(0, 10)".
         fix: parameters to hold at a value.
+        vary: parameters that differ between individuals, with partial pooling, as in `{"alpha": "participant"}`.
         columns: the model's name for a column and the table's own, as in `{"response": "answer"}`.
         sampler: "auto" (SMC in few dimensions, HMC in many), "smc", "hmc", "nuts" (Pyro's) or "svi" (approximate).
         ess: the bulk effective sample size that every parameter must reach.
@@ -57,14 +60,14 @@ def fit(
         device: where the model is computed, such as "cuda".
         progress: called with (description, done, total).
     """
-    run = checked_run(model, data, priors, fix, columns, device)
+    run = checked_run(model, data, priors, fix, columns, device, vary)
     result = fit_run(run, sampler=sampler, ess=ess, seed=seed, progress=progress)
     result.info["columns"] = dict(columns or {})
     return result
 
 
 def fit_run(run: Run, *, sampler: str, ess: float, seed: int, progress: Progress | None) -> Fit:
-    draws = inference.sample(run.density, sampler, seed=seed, ess=ess, progress=progress)
+    draws = sample(run, sampler, seed=seed, ess=ess, progress=progress)
     return assemble(run, draws, seed=seed, settings={"sampler": sampler, "ess": ess})
 
 
@@ -75,11 +78,14 @@ def checked_run(
     fix: Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
     device: str = "cpu",
+    vary: Mapping[str, str] | None = None,
 ) -> Run:
     """Read the data, run the model once, and refuse what no sampler could fit."""
     model = as_model(model)
-    run = Problem(model, model.read(data, columns), priors or {}, fix or {}, str(resolve_device(device))).run()
-    require_parameters([*(priors or {}), *(fix or {})], run.parameters)
+    run = Problem(
+        model, model.read(data, columns), priors or {}, fix or {}, str(resolve_device(device)), vary or {}
+    ).run()
+    require_parameters([*(priors or {}), *(fix or {}), *(vary or {})], run.parameters)
     run.require_fittable()
     return run
 
@@ -101,7 +107,8 @@ def assemble(run: Run, draws: inference.Draws, *, seed: int, settings: Mapping[s
     info = {
         "format_version": storage.FORMAT_VERSION,
         **problem.model.description(),
-        "priors": {name: describe_prior(run.trace.nodes[name]["fn"]) for name in posterior},
+        "priors": run.priors(),
+        "vary": {name: by for name, by in problem.vary.items() if name in run.parameters},
         "fixed": {
             name: torch.as_tensor(problem.fix[name], dtype=torch.float64).tolist()
             for name in run.parameters
@@ -113,10 +120,14 @@ def assemble(run: Run, draws: inference.Draws, *, seed: int, settings: Mapping[s
         "response_columns": sorted({str(column) for each in responses for column in each.response_columns}),
         "log_evidence": draws.log_evidence,
         "log_evidence_se": draws.log_evidence_se,
+        "cut": is_cut(run),
         "sampler": draws.sampler,
         "sampling_seconds": draws.seconds,
         "seed": seed,
-        "settings": {**settings, "priors": {n: p for n, p in problem.priors.items() if isinstance(p, str)}},
+        "settings": {
+            **settings,
+            "priors": {n: p if isinstance(p, str) else describe_prior(p) for n, p in problem.priors.items()},
+        },
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("rsa-pyro", "torch", "pyro-ppl", "arviz")},
         "notes": [*run.notes(), *draws.notes, *_piled_on_bounds(run, posterior)],
@@ -163,6 +174,8 @@ def maximize(
 ) -> Maximum:
     """The maximum within the priors' support, from several starts. The other arguments are as for `fit`."""
     run = checked_run(model, data, priors, fix, columns)
+    if is_cut(run):
+        raise InputError("A model with a cut has no one likelihood to maximise. Use fit, or take the cut out.")
     best = inference.maximize(run.density, starts=starts, seed=seed, of=of)
     values = _columns(recording.labelled(run, best.values, {}), 0)
     return Maximum(
@@ -170,11 +183,17 @@ def maximize(
     )
 
 
-def load(path: str | PathLike[str], model: AnyModel | None = None, data: Data = None) -> Fit:
+def load(
+    path: str | PathLike[str],
+    model: AnyModel | None = None,
+    data: Data = None,
+    *,
+    priors: Mapping[str, Prior] | None = None,
+) -> Fit:
     """Open a saved fit, from its file or from the folder that `rsa-pyro fit` wrote.
 
     A file holds no code. To predict, cross-validate or simulate statistics, pass the model too and, unless it is one of
-    the suite's, its data.
+    the suite's, its data. `priors` restores any that were given to `fit` and cannot be written as text.
     """
     groups, info = storage.load(Path(path).expanduser())
     if model is None:
@@ -186,6 +205,8 @@ def load(path: str | PathLike[str], model: AnyModel | None = None, data: Data = 
             f"A saved fit of {info['model']} does not hold its data ({', '.join(info['data'].values())}). Pass them too."
         )
     tables = model.read(stored or None) if data is None else model.read(data, info.get("columns"))
-    result = Fit(groups, info, Problem(model, tables, settings["priors"], info["fixed"]))
+    result = Fit(
+        groups, info, Problem(model, tables, {**settings["priors"], **(priors or {})}, info["fixed"], vary=info["vary"])
+    )
     result._rerun()
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from scipy import sparse, stats
 
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.labels import distinct
+from rsa_pyro.fitting.model import Statistic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,7 +123,7 @@ def site_cells(
     pooling = sparse.csr_array((record["trials"].to_numpy() / trials[group], (np.arange(len(group)), group)))
     observed, expected, replicated = record["mean"].to_numpy() @ pooling, expected @ pooling, replicated @ pooling
     if record.attrs["is_share"]:
-        low, high = _wilson(observed, trials, level)
+        low, high = wilson(observed, trials, level)
     else:
         variance = np.maximum(record["mean_square"].to_numpy() @ pooling - observed**2, 0)
         freedom = np.where(trials > 1, trials - 1, np.nan)
@@ -131,7 +132,7 @@ def site_cells(
     predicted, rerun = interval(expected, level), interval(replicated, level)
     cells = {
         "site": record.attrs["site"],
-        "condition": [", ".join(row) or "all" for row in labels[list(by)].to_numpy(dtype=object)],
+        "condition": _in_words(labels[list(by)]),
         "option": labels[option] if option else "",
         "trials": trials.astype(np.int64),
         **{"observed": observed, "observed_low": low, "observed_high": high},
@@ -143,21 +144,29 @@ def site_cells(
     return pd.DataFrame(cells), labels
 
 
-def _wilson(share: np.ndarray, trials: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+def _in_words(labels: pd.DataFrame) -> list[str]:
+    """Each row as "word = blue; item = cup", without the columns that tell no rows apart."""
+    varying = labels.loc[:, labels.nunique() > 1]
+    shown = varying if len(varying.columns) else labels
+    rows = shown.to_numpy(dtype=object)
+    return ["; ".join(f"{name} = {label}" for name, label in zip(shown, row, strict=True)) or "all" for row in rows]
+
+
+def wilson(share: np.ndarray, trials: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     added = stats.norm.ppf((1 + level) / 2) ** 2 / trials
     margin = np.sqrt(added * np.maximum(share * (1 - share), 0) + added**2 / 4)
     return (share + added / 2 - margin) / (1 + added), (share + added / 2 + margin) / (1 + added)
 
 
 def simulate_statistics(
-    functions: Mapping[str, Callable[[pd.DataFrame], float]], frames: Iterator[pd.DataFrame]
+    statistics: Mapping[str, Statistic], frames: Iterator[pd.DataFrame]
 ) -> dict[str, tuple[float, np.ndarray]]:
-    """Each function on the observed trials, which come first, and on every simulated set."""
-    values = np.array(
-        [[float(function(frame.copy(deep=False))) for function in functions.values()] for frame in frames]
-    )
-    for name, column in zip(functions, values.T, strict=True):
+    """Each statistic on the observed trials, which come first, and on every simulated set."""
+    values = np.array([[float(s.compute(frame.copy(deep=False))) for s in statistics.values()] for frame in frames])
+    columns = dict(zip(statistics, values.T, strict=True))
+    columns = {name: own for name, own in columns.items() if not (statistics[name].optional and np.isnan(own[0]))}
+    for name, column in columns.items():
         if np.isnan(column).any():
             which = "observed" if np.isnan(column[0]) else "some simulated"
             raise InputError(f"The statistic {name!r} is NaN on {which} trials. Make it a number for any responses.")
-    return {name: (column[0], column[1:]) for name, column in zip(functions, values.T, strict=True)}
+    return {name: (column[0], column[1:]) for name, column in columns.items()}

@@ -12,7 +12,6 @@ import pandas as pd
 
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.inference.draws import Progress
-from rsa_pyro.fitting.recording import POINTWISE
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.scores import RELIABLE_PARETO_K, Score
 
@@ -52,7 +51,7 @@ class Comparison:
             error = math.hypot(*self.table.loc[[first, runner_up], "log_evidence_se"])
             sentences.append(
                 f"The log Bayes factor for {first} over {runner_up} is {evidence.iloc[0] - evidence.iloc[1]:.2f} "
-                f"(Monte Carlo error {error:.2f}); it depends on the priors."
+                f"(Monte Carlo error {error:.2g}); it depends on the priors."
             )
         return " ".join(sentences)
 
@@ -120,7 +119,9 @@ def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, 
         scores = {
             name: each.held_out.get(by) or each.cross_validate(by, progress=progress) for name, each in fits.items()
         }
-    elif all(POINTWISE in each.groups for each in fits.values()):
+    elif cut := [name for name, each in fits.items() if each.info.get("cut")]:
+        raise InputError(f"{cut[0]} is a cut fit, which only cross-validation can compare. Give a column to do it by.")
+    elif all(each.has_loo for each in fits.values()):
         scores = {name: each.loo() for name, each in fits.items()}
     else:
         raise InputError("A model that has only factors has no trials to compare on. Score its data with observe.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -57,6 +57,8 @@ class Statistic:
 
     site: str
     compute: Callable[[pd.DataFrame], float]
+    optional: bool = False
+    """Whether to leave it out if it is NaN on people's trials, as when their design lacks what it measures."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Model:
         return cls.with_options({**options, **cls.variants[name]})
 
     @classmethod
+    def variants_for(cls, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+        """The rivals that can be fitted to these tables, which "all" stands for."""
+        return list(cls.variants)
+
+    @classmethod
     def with_options(cls, options: Mapping[str, Any]) -> Self:
         known = [option.name for option in dataclasses.fields(cls)]
         for name in options.keys() - set(known):
@@ -112,15 +119,19 @@ class Model:
         sources = {} if data is None else dict(data) if isinstance(data, Mapping) else {next(iter(self.tables)): data}
         for name in sources.keys() - self.tables.keys():
             raise InputError(f"{self.name} takes no table {name!r}. {suggest(name, self.tables)}")
-        for name, layout in self.tables.items():
-            if layout.needed and name not in sources and not new:
-                raise InputError(
-                    f"{self.name} needs the table {name!r}, with the columns {', '.join(layout.required)}."
-                )
+        if not new:
+            self.require_tables(sources)
         return {
             name: _read(source, self.tables[name], columns or {}, new=new, alone=len(sources) == 1)
             for name, source in sources.items()
         }
+
+    def require_tables(self, given: Collection[str]) -> None:
+        for name, layout in self.tables.items():
+            if layout.needed and name not in given:
+                raise InputError(
+                    f"{self.name} needs the table {name!r}, with the columns {', '.join(layout.required)}."
+                )
 
     def stored(self, tables: Tables, used: set[str]) -> Tables:
         """What a saved fit keeps of the data: the model's own columns, without `participant` unless it is used."""

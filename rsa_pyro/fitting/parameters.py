@@ -30,10 +30,14 @@ _FAMILIES = {
 def parameter(name: str, prior: dist.TorchDistribution, *variables: Variable) -> Table:
     """A Pyro sample site with one independent draw for each value of `variables`, labelled in the results."""
     variables = as_axes(variables)
-    if prior.event_shape or any(variable.within for variable in variables):
-        raise ModelError(f"{name}: a parameter takes a prior on single numbers, and variables without `within`.")
     sizes = torch.Size(variable.size for variable in variables)
-    value = pyro.sample(name, prior.expand(sizes).to_event(len(sizes)), infer={VARIABLES: variables})  # type: ignore[arg-type]
+    free = len(sizes) - prior.event_dim
+    if sizes[max(free, 0) :] != prior.event_shape or any(variable.within for variable in variables):
+        raise ModelError(
+            f"{name}: a parameter takes variables without `within`, and a prior on single numbers or, like a "
+            "Dirichlet, on the values of the last variable."
+        )
+    value = pyro.sample(name, prior.expand(sizes[:free]).to_event(free), infer={VARIABLES: variables})  # type: ignore[arg-type]
     return tabulate(value, *variables)
 
 

@@ -123,7 +123,8 @@ class Prediction:
             total = sum(weights[:, at] * mean(self._at_latent(np.array(at))) for at in range(weights.shape[1]))
         return total[:, *self.outcomes]
 
-    def _with_latent_drawn(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def with_latent_drawn(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """The prediction and parameters, shaped (draw, option, condition), as the likelihood takes them."""
         if self.observation.latent is None:
             return self._at_latent(np.array(0))
         bounds = self.arrays[_LATENT_PRIOR].cumsum(1)
@@ -133,7 +134,7 @@ class Prediction:
     def replicated(self, rng: np.random.Generator) -> np.ndarray:
         """The mean response in a rerun of the experiment, shaped (draw, outcome)."""
         trials = self.responses.trials_per_condition
-        return self.observation.likelihood.sample_mean(self._with_latent_drawn(rng), trials, rng)[:, *self.outcomes]
+        return self.observation.likelihood.sample_mean(self.with_latent_drawn(rng), trials, rng)[:, *self.outcomes]
 
     def observed(self) -> xr.Dataset:
         """People's mean response, its spread and the number of trials, for each outcome."""
@@ -177,7 +178,11 @@ class Prediction:
             },
             coords={
                 "group_column": np.array(labels.columns, dtype=object),
-                "value": np.array([show(value) for value in values], dtype=object),
+                "value": (
+                    "value",
+                    np.array([show(value) for value in values], dtype=object),
+                    {"variable": hidden.name},
+                ),
             },
         )
 
@@ -218,6 +223,6 @@ class Prediction:
 
         yield with_responses(responses.values[..., responses.cell_of_trial[trial]])
         for draw in range(len(self.arrays["prediction"])):
-            values = self[draw : draw + 1]._with_latent_drawn(rng)
+            values = self[draw : draw + 1].with_latent_drawn(rng)
             sampled = likelihood.sample({name: value[..., condition] for name, value in values.items()}, rng)[0]
             yield with_responses(sampled.argmax(0) if isinstance(likelihood, Choice) else sampled)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from pyro.poutine import Trace
 
-from rsa_pyro.data.table import locate, source_name
-from rsa_pyro.errors import InputError
+from rsa_pyro.core.variable import Variable, show
+from rsa_pyro.data.table import find_column, locate, source_name
+from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.fitting.individuals import Varying
 from rsa_pyro.fitting.inference import Density, sites
 from rsa_pyro.fitting.inference.density import isolated
 from rsa_pyro.fitting.model import FunctionModel, Model, Tables
 from rsa_pyro.fitting.observation import Design, Reading, observations
-from rsa_pyro.fitting.parameters import Overrides, Prior
+from rsa_pyro.fitting.parameters import Overrides, Prior, describe_prior
 
 _TRIES = 256
 
@@ -28,6 +31,23 @@ class Problem:
     priors: Mapping[str, Prior]
     fix: Mapping[str, Any]
     device: str = "cpu"
+    vary: Mapping[str, str] = field(default_factory=dict)
+    """For each parameter that differs between individuals, the column that names them."""
+
+    @cached_property
+    def individuals(self) -> dict[str, Variable]:
+        """For each of those parameters, a variable over the individuals whose trials are observed."""
+        if not self.vary:
+            return {}
+        pooled = replace(self, vary={}).run(Reading(answered=False))
+        own = {variable.name: variable for design in pooled.designs.values() for variable in design.responses.positions}
+        for name in set(self.vary.values()) - own.keys():
+            columns = [frame[found] for frame in pooled.reading.seen if (found := find_column(frame, name)) is not None]
+            if not (labels := {show(cell) for column in columns for cell in column.dropna().unique()} - {""}):
+                known = {column for frame in pooled.reading.seen for column in frame.columns}
+                raise InputError(f"The trials have no column {name!r} to vary by. {suggest(name, known)}")
+            own[name] = Variable(name, labels)
+        return {parameter: own[name] for parameter, name in self.vary.items()}
 
     def run(self, reading: Reading | None = None) -> Run:
         return Run(self, reading or Reading())
@@ -39,11 +59,12 @@ class Run:
     def __init__(self, problem: Problem, reading: Reading) -> None:
         self.problem, self.reading = problem, reading
         overrides = Overrides(problem.priors, problem.fix)
+        individual = Varying(problem.individuals, overrides.priors)
         with reading.active(), isolated(0):
             prepared = problem.model.prepare(**problem.tables)
 
         def program() -> None:
-            with reading.active(), overrides:
+            with reading.active(), overrides, individual:
                 prepared()
 
         self.program: Callable[[], None] = program
@@ -54,6 +75,9 @@ class Run:
         self.observations = observations(self.trace)
         self.designs: dict[str, Design] = {name: each.design for name, each in self.observations.items()}
         self.density = Density(program, device=problem.device)
+
+    def priors(self) -> dict[str, str]:
+        return {name: describe_prior(self.trace.nodes[name]["fn"]) for name in self.density.shapes}
 
     def require_possible(self) -> None:
         """Name any row that the model cannot answer, or whose response it rules out, whatever its parameters."""

@@ -180,16 +180,20 @@ def _answers(
         trial_of_row, first_row = each_row, each_row
         values, columns = _wide(frame, layout, likelihood, option, contexts)
     else:
-        identity = [layout.need(frame, name) for name in layout.trial]
-        identity = identity or [found for name in (PARTICIPANT, "trial") if (found := layout.find(frame, name))]
-        codes = [_sorted_codes(frame, frame[column]) for column in identity]
-        trial_of_row, first_row = distinct(*codes, *keys.values(), size=len(frame))
+        trial_of_row, first_row = long_trials(frame, layout, list(keys.values()))
         values, columns = _long(frame, layout, likelihood, option, contexts, trial_of_row, first_row)
     totals = values.sum(0)
     is_wrong, complaint = likelihood.fault(totals)
     if is_wrong.any():
         raise InputError(f"{locate(frame, frame.index[first_row[is_wrong].min()])}: {complaint}")
     return trial_of_row, first_row, values / totals, columns
+
+
+def long_trials(frame: pd.DataFrame, layout: Layout, conditions: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's trial and each trial's first row, in a table with a row for each option."""
+    identity = [layout.need(frame, name) for name in layout.trial]
+    identity = identity or [found for name in (PARTICIPANT, "trial") if (found := layout.find(frame, name))]
+    return distinct(*(_sorted_codes(frame, frame[column]) for column in identity), *conditions, size=len(frame))
 
 
 def _wide(

@@ -18,9 +18,10 @@ import xarray as xr
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting import inference, new_trials, storage, validation
 from rsa_pyro.fitting.checks import Check, interval, simulate_statistics, site_cells
+from rsa_pyro.fitting.cut import sample
 from rsa_pyro.fitting.identity import fitted_units
 from rsa_pyro.fitting.inference.draws import Progress
-from rsa_pyro.fitting.model import Data, Statistic
+from rsa_pyro.fitting.model import Data, Statistic, Tables
 from rsa_pyro.fitting.observation import Reading
 from rsa_pyro.fitting.predictive import draws_to_simulate, predictions, spread
 from rsa_pyro.fitting.problem import Problem, Run
@@ -66,6 +67,11 @@ class Fit:
         return self.info["notes"]
 
     @property
+    def tables(self) -> Tables:
+        """The input tables, as they were read."""
+        return self._problem().tables
+
+    @property
     def sites(self) -> list[str]:
         """The names under which trials were observed."""
         return list(self._records(self.groups))
@@ -102,8 +108,16 @@ class Fit:
         """Write one netCDF file, which `load` opens."""
         storage.save(self.groups, self.info, Path(path).expanduser(), overwrite=overwrite)
 
+    @property
+    def has_loo(self) -> bool:
+        return POINTWISE in self.groups and not self.info.get("cut")
+
     def loo(self) -> Score:
         """Leave one trial out (or one group, where trials share a latent), by Pareto-smoothed importance sampling."""
+        if self.info.get("cut"):
+            raise InputError(
+                "Leave-one-out reweights a Bayesian posterior, which a cut fit is not. Use cross_validate."
+            )
         if POINTWISE not in self.groups:
             raise InputError("This model has only factors, so there is no trial to leave out. Use observe.")
         return self._loo
@@ -124,22 +138,43 @@ class Fit:
         """Refit without each fold of participants or items, and score their responses. The fit keeps the result."""
         settings = self.info["settings"]
 
-        def sample(run: Run) -> inference.Draws:
-            return inference.sample(run.density, settings["sampler"], seed=self.info["seed"], ess=settings["ess"])
+        def refit(run: Run) -> inference.Draws:
+            return sample(run, settings["sampler"], seed=self.info["seed"], ess=settings["ess"])
 
-        scores = validation.cross_validate(self._rerun().problem, by, folds, sample, progress)
+        scores = validation.cross_validate(self._rerun().problem, by, folds, refit, progress)
         self.groups[f"held_out_{[*self.held_out, by].index(by)}"] = scores
         return self.held_out[by]
 
+    @property
+    def latent_sites(self) -> list[str]:
+        return [name for name, record in self._records(self.groups).items() if "latent" in record]
+
     def latent(self, site: str | None = None) -> pd.DataFrame:
         """The posterior of a latent that `observe` summed out: a row for each group and a column for each value."""
-        records = {name: record for name, record in self._records(self.groups).items() if "latent" in record}
-        if (site := site or next(iter(records), None)) not in records:
-            raise InputError(f"No latent was summed out{f' at {site!r}' if site else ''}. See observe's latent=.")
-        record = records[site]
+        record = self._latent_record(site)
         labels = pd.DataFrame(record["group_labels"].to_numpy(), columns=record["group_column"].to_numpy())
-        table = pd.DataFrame(record["latent"].to_numpy(), columns=record["value"].to_numpy())
+        table = pd.DataFrame(
+            record["latent"].to_numpy(),
+            columns=pd.Index(record["value"].to_numpy(), name=record["value"].attrs["variable"]),
+        )
         return table.set_index([labels[column] for column in labels]) if labels.size else table
+
+    def conditioned(self, site: str | None = None) -> pd.DataFrame:
+        """Each outcome of a site with a latent: people's mean, the `predicted` one, and the `conditioned` one.
+
+        The last takes the latent from its posterior, so it has seen the responses and is no prediction of them.
+        """
+        record = self._latent_record(site)
+        table = pd.DataFrame(record["labels"].to_numpy(), columns=record["column"].to_numpy())
+        predicted = record["posterior_expected"].to_numpy().mean(0, dtype=float)
+        return table.assign(
+            trials=record["trials"], observed=record["mean"], predicted=predicted, conditioned=record["conditioned"]
+        )
+
+    def _latent_record(self, site: str | None) -> xr.Dataset:
+        if (site := site or next(iter(self.latent_sites), "")) not in self.latent_sites:
+            raise InputError(f"No latent was summed out{f' at {site!r}' if site else ''}. See observe's latent=.")
+        return self._records(self.groups)[site]
 
     def check(
         self,
@@ -196,7 +231,7 @@ class Fit:
                 statistic = Statistic(sites[0], statistic)
             if statistic.site not in sites:
                 raise InputError(f"There is no site {statistic.site!r}. {suggest(statistic.site, sites)}")
-            by_site.setdefault(statistic.site, {})[name] = statistic.compute
+            by_site.setdefault(statistic.site, {})[name] = statistic
         if not by_site:
             return {}
         run, rng = self._rerun(), np.random.default_rng(self.info["seed"])
@@ -223,7 +258,10 @@ class Fit:
         predicted = predictions(run, spread(self._values("posterior"), draws_to_simulate(run)))
         if not predicted:
             raise InputError("The model passes none of these trials to observe, so there is nothing to predict.")
-        shown = {column for frame in new.values() for column in frame.columns} - answers
+        layouts = [problem.model.tables[name] for name in new.keys() & problem.model.tables.keys()]
+        # One table's response can be another's condition.
+        asked = {column for layout in layouts for column in layout.required if column not in layout.answers}
+        shown = {column for frame in new.values() for column in frame.columns} - (answers - asked)
         tables = [new_trials.tabulate_prediction(prediction, shown, level) for prediction in predicted.values()]
         return pd.concat(tables).sort_index(kind="stable")
 
@@ -243,10 +281,10 @@ class Fit:
     def _rerun(self, reading: Reading | None = None) -> Run:
         """Run the model again, having made sure that it is still the one that was fitted."""
         run = self._problem().run()
-        if not self._agrees_with(run):
+        if run.priors() != self.info["priors"] or not self._agrees_with(run):
             raise InputError(
-                "The model or its data are not the ones that were fitted: the same parameters now give another "
-                "likelihood. Restore them, or fit again."
+                "The model or its data are not the ones that were fitted: the priors or the likelihood have changed. "
+                "Restore them, or fit again."
             )
         return run if reading is None else run.problem.run(reading)
 
@@ -265,7 +303,7 @@ class Fit:
 
     def _headline(self) -> str:
         evidence = (
-            "" if self.log_evidence is None else f"; log evidence {self.log_evidence:.2f} ± {self.log_evidence_se:.2f}"
+            "" if self.log_evidence is None else f"; log evidence {self.log_evidence:.2f} ± {self.log_evidence_se:.2g}"
         )
         return f"{self.info['model']}: {self.info['trials']:,} trials, sampler {self.info['sampler']}{evidence}"
 

@@ -19,7 +19,7 @@ _INSIDE, _OUTSIDE = PALETTE[0], PALETTE[3]
 @styled()
 def plot_against(cells: pd.DataFrame, summary: pd.DataFrame, quantities: Mapping[str, str]) -> Figure:
     """People's mean response against the model's, with the intervals of both."""
-    figure, grid = panels(len(summary), width=4.0, height=3.9, columns=2)
+    figure, grid = panels(len(summary), width=4.0, height=3.7, columns=2)
     for axes, site in zip(grid, summary.itertuples(), strict=True):
         own = cells[cells["site"] == site.site]
         if len(own) <= _MOST_ERROR_BARS:
@@ -32,7 +32,7 @@ def plot_against(cells: pd.DataFrame, summary: pd.DataFrame, quantities: Mapping
         ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
         axes.plot(ends, ends, color="0.4", lw=0.8, ls="--", zorder=1)
         fit = "" if np.isnan(site.r2) else f": r² = {site.r2:.3f}"
-        axes.set(xlim=ends, ylim=ends, aspect="equal", title=wrapped(f"{site.site}{fit}", 40))
+        axes.set(xlim=ends, ylim=ends, title=wrapped(f"{site.site}{fit}", 40))
         axes.set(xlabel="model", ylabel=f"people ({quantities[site.site]})")
     keys = [grid[0].scatter([], [], color=colour, lw=0) for colour in (_INSIDE, _OUTSIDE)]
     figure.legend(
@@ -64,7 +64,7 @@ def plot_conditions(cells: pd.DataFrame, quantity: str, level: float) -> Figure:
         )
         names = own["condition"] if single else own["option"]
         axes.set_yticks(rows, [wrapped(name, 50 if single else 20, 1) for name in names])
-        axes.set_title(wrapped(condition, 38), fontsize="small")
+        axes.set_title("\n".join(wrapped(part, 38, 2) for part in str(condition).split("; ")), fontsize="small")
         axes.set(xlim=(values.min() - margin, values.max() + margin), ylim=(len(own) - 0.4, -0.6))
         axes.tick_params(labelsize="small")
     shown = f" (the {most} worst-fitting of {len(misfit):,} conditions)" if len(misfit) > most else ""

@@ -25,7 +25,7 @@ def plot_posterior(draws: pd.DataFrame, prior: pd.DataFrame) -> Figure:
         if name in prior and shown is not None and shown[0] < shown[1]:
             # Few prior draws land under a narrow posterior, so take as few bins as they can fill.
             inside = prior[name].between(*shown).sum()
-            counts, edges = np.histogram(prior[name], bins=int(np.clip(inside // 60, 1, 12)), range=tuple(shown))
+            counts, edges = np.histogram(prior[name], bins=int(np.clip(inside // 150, 1, 12)), range=tuple(shown))
             axes.stairs(counts / len(prior) / np.diff(edges), edges, baseline=None, color="0.3", ls="--", label="prior")
         axes.plot(np.quantile(values, [0.025, 0.975]), [0, 0], color="black", lw=4, clip_on=False, label="95% interval")
         axes.set(xlabel=wrapped(name, 30), ylabel="", yticks=[])

@@ -9,15 +9,13 @@ from typing import Any
 import pandas as pd
 
 from rsa_pyro.fitting import Check, Comparison, Fit
-from rsa_pyro.fitting.recording import POINTWISE
 from rsa_pyro.fitting.scores import RELIABLE_PARETO_K
 from rsa_pyro.fitting.storage import FILE_NAME
+from rsa_pyro.plots.learners import plot_kinds
 from rsa_pyro.report.folder import write_csv
 from rsa_pyro.report.page import Page, Section
 from rsa_pyro.report.terminal import print_table, say, warn
 
-FIT_FILES = ("summary.csv", "checks.csv", "fit.json", FILE_NAME, "report.html")
-COMPARISON_FILES = ("comparison.csv", "report.html")
 _MOST_PRINTED = 30
 _MOST_VECTOR_FIGURES = 4
 _SAMPLERS = {
@@ -25,6 +23,7 @@ _SAMPLERS = {
     "hmc": "Hamiltonian Monte Carlo",
     "nuts": "Pyro's NUTS",
     "svi": "variational inference (approximate)",
+    "score-function": "a score-function guide, then Metropolis chains",
     "exact": "exact: no continuous parameter is free",
 }
 
@@ -35,12 +34,13 @@ class FitReport:
     def __init__(self, fit: Fit, about: str = "") -> None:
         self.fit, self.about = fit, about
         self.model = fit.problem.model if fit.problem else None
-        self.loo = fit.loo() if POINTWISE in fit.groups else None
+        self.loo = fit.loo() if fit.has_loo else None
         self.check: Check | None = None
         if sites := set(fit.sites):
             statistics = self.model.statistics() if self.model else {}
             self.check = fit.check(statistics={name: each for name, each in statistics.items() if each.site in sites})
         self.summary = fit.summary()
+        self.latents = {site: fit.latent(site) for site in fit.latent_sites}
 
     def warnings(self) -> list[str]:
         warnings = list(self.fit.notes)
@@ -54,7 +54,7 @@ class FitReport:
     def scores(self) -> dict[str, str]:
         scores = {}
         if self.fit.log_evidence is not None:
-            scores["Log evidence"] = f"{self.fit.log_evidence:.2f} (Monte Carlo error {self.fit.log_evidence_se:.2f})"
+            scores["Log evidence"] = f"{self.fit.log_evidence:.2f} (Monte Carlo error {self.fit.log_evidence_se:.2g})"
         for score in filter(None, [self.loo, *self.fit.held_out.values()]):
             scores[f"elpd, {score.method}"] = f"{score.elpd:.2f} (standard error {score.se:.2f})"
         return scores
@@ -64,6 +64,12 @@ class FitReport:
         write_csv(self.summary, folder / "summary.csv")
         if self.check:
             write_csv(self.check.cells, folder / "checks.csv")
+        if self.latents:
+            tidy = [
+                kinds.stack().rename("probability").reset_index().assign(site=site)
+                for site, kinds in self.latents.items()
+            ]
+            write_csv(pd.concat(tidy, ignore_index=True), folder / "latents.csv")
         scores: dict[str, Any] = {"elpd_loo": self.loo and self.loo.elpd, "elpd_loo_se": self.loo and self.loo.se}
         scores |= {f"elpd_by_{by}": score.elpd for by, score in self.fit.held_out.items()}
         # JSON has no word for an infinite score.
@@ -74,7 +80,10 @@ class FitReport:
 
     def print(self, name: str) -> None:
         title = f"{name}: {self.fit.info['trials']:,} trials, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
-        print_table(_rounded(self.summary).head(_MOST_PRINTED), title=title)
+        if len(self.summary):
+            print_table(_rounded(self.summary).head(_MOST_PRINTED), title=title)
+        else:
+            say(title, style="bold")
         if len(self.summary) > _MOST_PRINTED:
             say(f"summary.csv has all {len(self.summary):,} parameters.")
         for label, value in self.scores().items():
@@ -109,10 +118,15 @@ class FitReport:
     def _posterior(self, section: Section) -> None:
         caption = "Posterior mean, sd and central 95% interval, with effective sample sizes and R-hat."
         section.figure(self.fit.plot(), "Posterior distributions.")
-        vectors = [str(name) for name, array in self.fit.posterior.items() if array.ndim > 2]
+        vectors = [
+            str(name) for name, array in self.fit.posterior.items() if array.ndim > 2 and not str(name).endswith("_z")
+        ]
         for name in vectors[:_MOST_VECTOR_FIGURES] if len(vectors) < len(self.fit.posterior) else ():
             section.figure(self.fit.plot(name), f"Posterior of {name}.")
         section.table(_rounded(self.summary), caption)
+        for site, kinds in self.latents.items():
+            caption = f"{site}: the posterior of {kinds.columns.name}, a bar for each {', '.join(map(str, kinds.index.names))}."
+            section.figure(plot_kinds(kinds), caption)
 
     def _checks(self, section: Section, check: Check) -> None:
         section.figure(
@@ -148,6 +162,7 @@ def _method(info: Mapping[str, Any]) -> dict[str, str]:
         "Options": listed(info.get("options", {}), " = "),
         "Priors": listed(info["priors"], " ~ "),
         "Fixed": listed(info["fixed"], " = "),
+        **({"Varying": listed(info["vary"], " by ")} if info["vary"] else {}),
         "Seed": str(info["seed"]),
         "Versions": listed(info["versions"], " "),
     }

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -103,3 +103,18 @@ def _named(displays: list[Display]) -> Iterable[tuple[str, Display]]:
         so_far[display.objects] += 1
         number = f" #{so_far[display.objects]}" if uses[display.objects] > 1 else ""
         yield "|".join(display.objects) + number, display
+
+
+def by_role(trials: pd.DataFrame, phrases: Phrases, roles: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """The rows of each role, with prompts and responses spelled as on the displays."""
+    role = recode(trials["role"], lambda cell: str(cell).strip().casefold())
+    refuse(trials, "role", ~role.isin(roles), f"is not a role. Write {', '.join(roles[:-1])} or {roles[-1]}.")
+    spelled = trials.assign(**{name: recode(trials[name], phrases) for name in ("prompt", "response")})
+    return {name: spelled[role == name] for name in roles}
+
+
+def observe_role(role: str, agent: rsa.Conditional, rows: Mapping[str, pd.DataFrame], **options: Any) -> None:
+    """A speaker's prompt is an object, and a listener's a word."""
+    if len(rows[role]):
+        columns = {"object" if role == "speaker" else "word": "prompt", "response": "response"}
+        rsa.observe(role, agent, rows[role], columns=columns, **options)

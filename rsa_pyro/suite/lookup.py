@@ -7,13 +7,13 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rsa_pyro.errors import InputError, ModelError, RSAError, suggest
 from rsa_pyro.fitting import Fit, load
-from rsa_pyro.fitting.model import Columns, Example, FunctionModel, Model, Statistic
+from rsa_pyro.fitting.model import Columns, Data, Example, FunctionModel, Model, Statistic, Tables
 from rsa_pyro.fitting.parameters import Prior, require_parameters
 from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.suite import MODELS
@@ -103,12 +103,12 @@ class Settings:
     fix: Mapping[str, float]
     variants: str | None
     options: Mapping[str, Any]
+    vary: Mapping[str, str] = field(default_factory=dict)
 
-    def runs(self, device: str = "cpu") -> tuple[dict[str, Run], str]:
-        """Each variant with its data, and what the data are if they are an example.
-
-        A prior or a fixed value goes to the variants that have that parameter, and at least one must.
-        """
+    def problems(
+        self, device: str = "cpu", read: Callable[[Model, Data, Mapping[str, str]], Tables] | None = None
+    ) -> tuple[dict[str, Problem], str]:
+        """Each variant with its data, and what the data are if they are an example. `read` replaces the model's own."""
         family = find_family(self.model)
         chosen = (self.variants or family.variants[0]).split(",")
         names = list(family.variants) if chosen == ["all"] else list(dict.fromkeys(name.strip() for name in chosen))
@@ -116,13 +116,25 @@ class Settings:
         models = {name: family.build(name, {**example.options, **self.options}) for name in names}
         first = models[names[0]]
         given = {**({next(iter(first.tables)): self.data} if self.data else {}), **self.tables}
-        tables = first.read(given or example.data, self.columns)
+        tables = (read or type(first).read)(first, given or example.data, self.columns)
+        if chosen == ["all"] and self.model in MODELS:
+            models = {name: models[name] for name in first.variants_for(tables)}
         own = self.priors.keys() | self.fix.keys()
         priors = {name: prior for name, prior in example.priors.items() if name not in own} | dict(self.priors)
         fix = {name: value for name, value in example.fix.items() if name not in own} | dict(self.fix)
-        runs = {name: Problem(model, tables, priors, fix, device).run() for name, model in models.items()}
-        require_parameters(own, {name for run in runs.values() for name in run.parameters})
-        return runs, example.description
+        problems = {name: Problem(model, tables, priors, fix, device, self.vary) for name, model in models.items()}
+        return problems, example.description
+
+    @property
+    def named(self) -> set[str]:
+        """The parameters that the user named. Each goes to the variants that have it, and at least one must."""
+        return {*self.priors, *self.fix, *self.vary}
+
+    def runs(self, device: str = "cpu") -> tuple[dict[str, Run], str]:
+        problems, about = self.problems(device)
+        runs = {name: problem.run() for name, problem in problems.items()}
+        require_parameters(self.named, {name for run in runs.values() for name in run.parameters})
+        return runs, about
 
 
 def reopen(path: Path, file: str | None, tables: Mapping[str, str]) -> Fit:

@@ -11,12 +11,13 @@ from typing import Any, ClassVar
 import pandas as pd
 import pyro
 import pyro.distributions as dist
+import torch
 
 import rsa_pyro as rsa
-from rsa_pyro.data.table import as_counts, refuse
+from rsa_pyro.data.table import as_counts
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import label_positions
-from rsa_pyro.suite.displays import Displays, Phrases, recode
+from rsa_pyro.suite.displays import Displays, Phrases, by_role, observe_role
 
 ROLES = ("speaker", "listener", "salience")
 MOST_DEPTH = 100
@@ -34,12 +35,14 @@ class ReferenceGame(rsa.Model):
         salience: who uses it: the top "listener", "both" that one and the literal listener, or "none".
         lapse_in: "response" adds guesses to what is observed. With "speaker" the listener makes no guesses of its
             own, but expects the speaker's.
+        mixture: each participant has one depth from 0 to `depth`, and `share` is how common each is.
     """
 
     depth: int = 1
     cost: Mapping[str, Sequence[str]] = field(default_factory=dict)
     salience: str = "listener"
     lapse_in: str = "response"
+    mixture: bool = False
 
     name = "reference-game"
     tables: ClassVar = {
@@ -47,9 +50,10 @@ class ReferenceGame(rsa.Model):
     }
     variants: ClassVar = {
         "pragmatic": {},
-        "literal": {"depth": 0},
+        "literal": {"depth": 0, "mixture": False},
         "no-salience": {"salience": "none"},
         "salient-l0": {"salience": "both"},
+        "mixture": {"mixture": True},
     }
 
     def __post_init__(self) -> None:
@@ -57,9 +61,12 @@ class ReferenceGame(rsa.Model):
             raise InputError(f"The depth must be a whole number from 0 to {MOST_DEPTH}, not {self.depth!r}.")
         self.require_option("salience", "listener", "both", "none")
         self.require_option("lapse_in", "response", "speaker")
+        self.require_option("mixture", False, True)
+        if self.mixture and not self.depth:
+            raise InputError("A mixture of depths needs a depth of 1 or more.")
         if not isinstance(self.cost, Mapping) or any(isinstance(words, str) for words in self.cost.values()):
             raise InputError("Give each cost parameter a list of words, as cost={'c': ['blue', 'green']}.")
-        for name in self.cost.keys() & {"alpha", "lapse", *ROLES}:
+        for name in self.cost.keys() & {"alpha", "lapse", "share", *ROLES}:
             raise InputError(f"A cost parameter cannot be called {name!r}, which the model already uses. Rename it.")
 
     @classmethod
@@ -75,45 +82,56 @@ class ReferenceGame(rsa.Model):
     def prepare(self, trials: pd.DataFrame) -> Callable[[], None]:  # type: ignore[override]
         phrases = Phrases()
         displays = Displays(trials, phrases)
-        rows, thing, word = _by_role(displays.trials, phrases), displays.thing, displays.word
+        rows, thing, word = by_role(displays.trials, phrases, ROLES), displays.thing, displays.word
         meaning = rsa.tabulate(lambda word, object: set(word.split()) <= set(object.split()), word, thing)
         salience = thing if self.salience == "none" else _salience(displays, rows["salience"], rows["listener"])
         charged = {name: _charged(word, name, [phrases(each) for each in words]) for name, words in self.cost.items()}
         literal = rsa.LiteralListener(meaning, hears=word, prior=salience if self.salience == "both" else thing)
 
-        def observe(role: str, agent: rsa.Conditional, lapse: Any) -> None:
-            prompt = "object" if role == "speaker" else "word"
-            rsa.observe(role, agent, rows[role], lapse=lapse, columns={prompt: "prompt", "response": "response"})
+        depths = rsa.Variable("depth", range(self.depth + 1) if self.mixture else [self.depth])
+        personal = "participant" in trials
+        if self.mixture and not personal:
+            rsa.note("The trials name no participant, so the mixture draws a depth of reasoning anew for each trial.")
+
+        def agents(depth: int, options: Mapping[str, Any], lapse: Any) -> dict[str, rsa.Conditional]:
+            speaker: rsa.Conditional
+            if depth:
+                speaker = rsa.Speaker(rsa.recurse(literal, depth - 1, prior=thing, **options), **options)
+            else:
+                speaker = rsa.LiteralSpeaker(meaning, says=word)
+            if not len(rows["listener"]):
+                return {"speaker": speaker}
+            if not depth:
+                return {"speaker": speaker, "listener": rsa.LiteralListener(meaning, hears=word, prior=salience)}
+            heard = rsa.with_lapse(speaker, lapse) if self.lapse_in == "speaker" else speaker
+            return {"speaker": speaker, "listener": rsa.Listener(heard, prior=salience)}
+
+        # A pragmatic listener who expects the speaker's guesses makes none.
+        guesses = rsa.tabulate(lambda depth: depth == 0 or self.lapse_in == "response", depths)
 
         def program() -> None:
-            speaker: rsa.Conditional
+            options = {}
             if self.depth:
                 alpha = pyro.sample("alpha", dist.LogNormal(0.5, 1.0))
                 costs = [pyro.sample(name, dist.Normal(0.0, 1.0)) * words for name, words in charged.items()]
                 options = {"alpha": alpha, "cost": sum(costs[1:], costs[0]) if costs else None}
-                speaker = rsa.Speaker(rsa.recurse(literal, self.depth - 1, prior=thing, **options), **options)
-            else:
-                speaker = rsa.LiteralSpeaker(meaning, says=word)
             lapse = pyro.sample("lapse", dist.Beta(1.0, 9.0))
-            if len(rows["speaker"]):
-                observe("speaker", speaker, lapse)
-            if not len(rows["listener"]):
+            levels = {depth: agents(depth, options, lapse) for depth in depths}
+            if not self.mixture:
+                for role, agent in levels[self.depth].items():
+                    observe_role(role, agent, rows, lapse=lapse if role == "speaker" or float(guesses) else None)
                 return
-            if not self.depth:
-                observe("listener", rsa.LiteralListener(meaning, hears=word, prior=salience), lapse)
-            elif self.lapse_in == "speaker":
-                observe("listener", rsa.Listener(rsa.with_lapse(speaker, lapse), prior=salience), None)
-            else:
-                observe("listener", rsa.Listener(speaker, prior=salience), lapse)
+            share = rsa.parameter("share", dist.Dirichlet(torch.ones(depths.size)), depths).normalize(depths)
+            for role in levels[0]:
+                agent = rsa.either(depths, {depth: level[role] for depth, level in levels.items()})
+                own = lapse if role == "speaker" else guesses * lapse
+                if personal:
+                    observe_role(role, agent, rows, lapse=own, latent=share, per="participant")
+                else:
+                    mixed = share.expect(rsa.with_lapse(agent, own)).normalize(*agent.over, name=agent.name)
+                    observe_role(role, mixed, rows)
 
         return program
-
-
-def _by_role(trials: pd.DataFrame, phrases: Phrases) -> dict[str, pd.DataFrame]:
-    roles = recode(trials["role"], lambda cell: str(cell).strip().casefold())
-    refuse(trials, "role", ~roles.isin(ROLES), "is not a role. Write speaker, listener or salience.")
-    spelled = trials.assign(**{name: recode(trials[name], phrases) for name in ("prompt", "response")})
-    return {role: spelled[roles == role] for role in ROLES}
 
 
 def _charged(word: rsa.Variable, name: str, words: Sequence[str]) -> rsa.Table:
@@ -132,9 +150,10 @@ def _salience(displays: Displays, picks: pd.DataFrame, listeners: pd.DataFrame) 
     counts = as_counts(picks, "count") if "count" in picks else pd.Series(1, index=picks.index)
     label_positions(picks, "response", thing, picks["display"].cat.codes.to_numpy(dtype=int))
     picked: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for (name, label), count in (
-        counts.groupby([picks["display"].array, picks["response"].array], observed=True).sum().items()
-    ):
+    totals = (
+        picks[["display", "response"]].assign(count=counts.to_numpy()).groupby(["display", "response"], observed=True)
+    )
+    for (name, label), count in totals["count"].sum().items():
         picked[displays.by_name[name].objects][label] += count
 
     def weight(display: str, object: str) -> float:

@@ -10,6 +10,7 @@ import pyro
 import torch
 from pyro.poutine import Trace
 from torch import Tensor
+from torch.distributions import Bernoulli
 
 from rsa_pyro.engine.batching import Batched
 from rsa_pyro.engine.workers import resolve_device
@@ -22,6 +23,7 @@ from rsa_pyro.fitting.inference.sites import (
     is_latent,
     run,
     sample_sites,
+    unwrapped,
     weighted_log_prob,
 )
 
@@ -61,7 +63,12 @@ class Density:
         self.shapes: dict[str, torch.Size] = {site["name"]: site["value"].shape for site in latents}
         self._layout = Layout(latents)
         self.discrete, self.dimension = self._layout.discrete, sum(self._layout.sizes)
-        self._enumeration = Enumeration(trace, self.discrete) if self.discrete else None
+        # Whole tables of Booleans have too many joint values to sum out.
+        tables = [site["name"] for site in latents if site["fn"].event_dim and site["fn"].support.is_discrete]
+        boolean = all(isinstance(unwrapped(trace.nodes[name]["fn"]), Bernoulli) for name in self.discrete)
+        self.booleans = self.discrete if tables and boolean else []
+        self._enumeration = Enumeration(trace, self.discrete) if self.discrete and not self.booleans else None
+        self._joint = Batched(self._joint_term, self.device)
         self._prior = Batched(self._draw_prior)
         self._terms = Batched(self._terms_or_nan, self.device)
         self._constrain = Batched(self._continuous_values)
@@ -111,6 +118,20 @@ class Density:
         """The unnormalised log posterior density of each point."""
         log_prior, log_likelihood = self.evaluate(points)
         return log_prior + log_likelihood
+
+    def log_joint(self, points: Tensor, booleans: Values) -> Tensor:
+        """As `log_prob`, for a program with Boolean tables, at these values of them."""
+        self.evaluations += len(points)
+        with isolated():
+            log_joint = self._joint({"": points, **booleans})[""]
+        if log_joint.isnan().any():
+            raise ModelError(f"The log probability is NaN for some values of {self.booleans[0]!r}. Define it for all.")
+        return log_joint
+
+    def _joint_term(self, row: Values) -> Values:
+        reader = Reader(self._layout, row[""])
+        trace = self._trace(SetValues(lambda site: row[site["name"]] if site["name"] in row else reader(site)))
+        return {"": sum((weighted_log_prob(site).sum() for site in sample_sites(trace)), reader.log_jacobian)}
 
     def gradient(self, points: Tensor, of: Objective = "unconstrained") -> tuple[Tensor, Tensor]:
         """`log_prob` and its gradient, or the same without the Jacobian ("posterior") or the prior too ("likelihood").

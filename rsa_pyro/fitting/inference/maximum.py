@@ -39,6 +39,8 @@ def maximize(
     """The highest point that L-BFGS reaches within the priors' support. Discrete sites are summed out."""
     if of not in ("likelihood", "posterior"):
         raise InputError(f"Cannot maximise {of!r}. {suggest(of, ['likelihood', 'posterior'])}")
+    if density.booleans:
+        raise InputError(f"The Boolean table {density.booleans[0]!r} has no gradient to climb. Use fit.")
     if starts < 1:
         raise InputError(f"The number of starts must be at least 1, not {starts}.")
     with isolated(seed):

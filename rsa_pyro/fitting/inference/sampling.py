@@ -7,6 +7,7 @@ import torch
 
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import ConvergenceError, InputError, suggest
+from rsa_pyro.fitting.inference.booleans import score_function
 from rsa_pyro.fitting.inference.density import Density, isolated
 from rsa_pyro.fitting.inference.draws import KEPT_PER_EFFECTIVE_DRAW, Draws, Progress, diagnose
 from rsa_pyro.fitting.inference.hmc import hmc
@@ -50,6 +51,12 @@ def sample(
 
 
 def _run(density: Density, sampler: str, ess: float, progress: Progress) -> Draws:
+    if density.booleans:
+        if sampler != "auto":
+            raise InputError(f'{sampler} cannot sample the Boolean table {density.booleans[0]!r}. Use sampler="auto".')
+        draws = score_function(density, ess, progress)
+        draws.sampler = "score-function"
+        return draws
     if not density.dimension:
         return _exact(density, ess)
     if sampler != "auto":
