@@ -1,6 +1,7 @@
 """Ready-made models. Each is built from the public agents, and takes your own items and data."""
 
 from rsa_pyro.fitting import Model
+from rsa_pyro.suite.generalization import Generalization
 from rsa_pyro.suite.hyperbole import Hyperbole
 from rsa_pyro.suite.lexicon import InferredLexicon
 from rsa_pyro.suite.reference_game import ReferenceGame
@@ -13,6 +14,7 @@ MODELS: dict[str, type[Model]] = {
         ReferenceGame,
         Hyperbole,
         SoftReference,
+        Generalization,
         InferredLexicon,
         WordLearning,
     )
@@ -20,6 +22,7 @@ MODELS: dict[str, type[Model]] = {
 
 __all__ = [
     "MODELS",
+    "Generalization",
     "InferredLexicon",
     "ReferenceGame",
     "WordLearning",

@@ -2,6 +2,16 @@
 
 from rsa_pyro.suite.generalization.agents import listener, speaker
 from rsa_pyro.suite.generalization.model import Generalization
+from rsa_pyro.suite.generalization.results import beliefs
 from rsa_pyro.suite.generalization.scales import LOG_RATE, PREVALENCE, prevalence_prior, rate_prior
 
-__all__ = ["LOG_RATE", "PREVALENCE", "Generalization", "listener", "prevalence_prior", "rate_prior", "speaker"]
+__all__ = [
+    "LOG_RATE",
+    "PREVALENCE",
+    "Generalization",
+    "beliefs",
+    "listener",
+    "prevalence_prior",
+    "rate_prior",
+    "speaker",
+]

@@ -13,6 +13,8 @@ from rsa_pyro.data.table import refuse, source_name
 from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.labels import distinct, label_positions
+from rsa_pyro.fitting.likelihoods import ANSWER
+from rsa_pyro.fitting.new_trials import only_fitted
 from rsa_pyro.suite.generalization.ratings import log_rate
 from rsa_pyro.suite.generalization.scales import LOG_RATE, PREVALENCE, Scale
 
@@ -57,14 +59,26 @@ def variable_of(frame: pd.DataFrame, column: str) -> rsa.Variable:
     return rsa.Variable(column, sorted(set(labels), key=name_key))
 
 
+def properties_of(priors: pd.DataFrame) -> rsa.Variable:
+    properties = variable_of(priors, "property")
+    rows = label_positions(priors, "property", properties, None)
+    is_unrated = np.bincount(rows, _counts(priors))[rows] == 0
+    refuse(priors, "property", is_unrated, "has a count of 0 in every row, so it has no prior. Remove those rows.")
+    return properties
+
+
+def _counts(frame: pd.DataFrame) -> np.ndarray:
+    return frame["count"].to_numpy(dtype=float) if "count" in frame else np.ones(len(frame))
+
+
 def group_of(priors: pd.DataFrame, properties: rsa.Variable) -> rsa.Variable | None:
     """The kinds of people that rates were asked about, if there are several."""
     if "group" not in priors:
         return None
     group = variable_of(priors, "group")
-    asked = np.zeros((properties.size, group.size), dtype=bool)
-    asked[tuple(label_positions(priors, each.name, each, None) for each in (properties, group))] = True
-    for row, column in np.argwhere(~asked):
+    asked = np.zeros((properties.size, group.size))
+    np.add.at(asked, tuple(label_positions(priors, v.name, v, None) for v in (properties, group)), _counts(priors))
+    for row, column in np.argwhere(asked == 0):
         raise InputError(
             f"{source_name(priors)} has no rating of {properties.values[row]!r} for the group "
             f"{group.values[column]!r}, and a prior averages over all groups. Add some, or remove the column 'group'."
@@ -86,6 +100,15 @@ class Cases:
     """Each case's stated prevalence or log rate, or its mean rating."""
     ratings: pd.DataFrame | None = None
     """The rows that rate the sentences' own categories, unless their level is stated."""
+
+    def require_no_yes_at_the_bottom(self, scale: Scale) -> None:
+        """No threshold lies below the lowest bin, so only a guess can endorse a sentence there."""
+        if self.ratings is None:
+            trials = only_fitted(self.site, self.trials[scale.positions(self.level)[self.of_trial] == 0])
+            trials = trials[_counts(trials) > 0]
+            complaint = "endorses a sentence at the bottom of the scale, where it is false. Set the option lapse=true."
+            if len(trials):
+                refuse(trials, "response", rsa.YesNo().read(trials, "response", ANSWER, None) == 1, complaint)
 
     def cue(self) -> rsa.Table:
         trials = self.trials
@@ -145,7 +168,7 @@ def _rated(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variable)
     rated = pd.MultiIndex.from_arrays([label_positions(priors, "property", properties, None), rated_kind])
     of_rating = pd.MultiIndex.from_arrays([own[first], kind[first]]).get_indexer(rated)
     ratings, of_rating = priors[of_rating >= 0], of_rating[of_rating >= 0]
-    counts = ratings["count"].to_numpy(dtype=float) if "count" in ratings else np.ones(len(ratings))
+    counts = _counts(ratings)
     raters = np.bincount(of_rating, counts, len(first))
     complaint = f"has no rating with this property in {source_name(priors)}. Add some, or state the prevalence."
     refuse(trials, "category", raters[of_trial] == 0, complaint)

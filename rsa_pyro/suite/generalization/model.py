@@ -16,13 +16,22 @@ import pyro.distributions as dist
 import torch
 
 import rsa_pyro as rsa
+from rsa_pyro.core.variable import Lookup
 from rsa_pyro.data.table import as_counts, as_numbers
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data, Tables
-from rsa_pyro.suite.generalization import agents, design
+from rsa_pyro.suite.generalization import agents, design, results
 from rsa_pyro.suite.generalization.design import CASE, Cases
-from rsa_pyro.suite.generalization.ratings import Prevalence, Rate, Share
-from rsa_pyro.suite.generalization.scales import LOG_RATE, PREVALENCE, Scale, beta, prevalence_prior, rate_prior
+from rsa_pyro.suite.generalization.ratings import ClippedShare, Prevalence, Rate, Share
+from rsa_pyro.suite.generalization.scales import (
+    LOG_RATE,
+    PREVALENCE,
+    Scale,
+    beta,
+    binned_beta,
+    prevalence_prior,
+    rate_prior,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +58,8 @@ class Generalization(rsa.Model):
         lapse: whether people may guess. With a fixed threshold they always may.
         cue: whether the regression also uses the trials' column `cue`, such as cue validity.
         percent: whether prevalences and shares run to 100.
-        margin: how far a rating of exactly 0 or 1 moves in. By default 0.01 for prevalences and 0.0001 for shares.
+        margin: prevalences are kept this far from 0 and 1 (by default 0.01), and shares of exactly 0 or 1 move in
+            by it (0.0001).
     """
 
     semantics: str = "uncertain"
@@ -88,7 +98,9 @@ class Generalization(rsa.Model):
             raise InputError(f"There is no example of {kind!r}. Choose generics, habituals or causals.")
         folder = files("rsa_pyro.suite") / "examples"
         data = {name: str(folder / f"simulated_{kind}_{name}.csv") for name in cls.tables}
-        return rsa.Example(data, f"Simulated {kind}, from an uncertain threshold with alpha = 2.5. No person took part.")
+        return rsa.Example(
+            data, f"Simulated {kind}, from an uncertain threshold with alpha = 2.5. No person took part."
+        )
 
     def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
         tables = super().read(data, columns, new=new)
@@ -101,7 +113,7 @@ class Generalization(rsa.Model):
 
     def prepare(self, priors: pd.DataFrame, trials: pd.DataFrame | None = None) -> Callable[[], rsa.Conditional]:  # type: ignore[override]
         """The program returns the prior of each property."""
-        scale, properties = design.scale_of(priors), design.variable_of(priors, "property")
+        scale, properties = design.scale_of(priors), design.properties_of(priors)
         priors = design.checked(priors, percent=self.percent)
         margin = self.margin or (0.01 if scale is PREVALENCE else 0.0001)
         if scale is PREVALENCE:
@@ -134,6 +146,9 @@ class Generalization(rsa.Model):
     def _advise(self, asked: list[Cases], scale: Scale) -> None:
         if scale is LOG_RATE and self.semantics != "regression" and self.share == "latent" and not self.cut:
             rsa.note(_FREE_SHARES)
+        if self.semantics == "uncertain" and not self.lapse:
+            for cases in asked:
+                cases.require_no_yes_at_the_bottom(scale)
 
     def _lapse(self) -> Any:
         return pyro.sample("lapse", dist.Beta(1.0, 9.0)) if self.lapse else None
@@ -142,11 +157,12 @@ class Generalization(rsa.Model):
         alpha, lapse, listener = _alpha(), self._lapse(), agents.listener(prior)
 
         def endorse(cases: Cases, referent: rsa.Conditional | None) -> None:
-            at = {"property": cases.properties}
-            if referent is None:
-                bins = scale.midpoints[scale.positions(cases.level)]
-                at[scale.name] = cases.variable.map(dict(zip(cases.variable, bins, strict=True)))
-            _observe(cases, agents.speaker(listener, alpha, **at), lapse, referent)
+            if referent is not None:
+                speaker = _speaking(agents.speaker(listener, alpha).plain().at(property=cases.properties))
+            else:
+                bins = Lookup((cases.variable,), scale.midpoints[scale.positions(cases.level)].astype(object))
+                speaker = agents.speaker(listener, alpha, property=cases.properties, **{scale.name: bins})
+            _observe(cases, speaker, lapse, referent)
 
         return endorse
 
@@ -156,16 +172,16 @@ class Generalization(rsa.Model):
         ends = torch.tensor([scale.thresholds[0], *scale.midpoints]).clamp(*scale.thresholds)
         lowest_true = pyro.sample("lowest_true_bin", dist.Categorical(logits=ends.diff().log()))
         rsa.derived("theta", rsa.Table(((ends[1:] + ends[:-1]) / 2)[lowest_true]))
-        listener = agents.fixed_listener(prior, lowest_true)
+        by_side = agents.speaker(agents.fixed_listener(prior, lowest_true), alpha).plain()
 
         def endorse(cases: Cases, referent: rsa.Conditional | None) -> None:
-            speaker = agents.speaker(listener, alpha, property=cases.properties)
+            speaker = _speaking(by_side.at(property=cases.properties))
             if referent is not None:
                 _observe(cases, speaker, lapse, agents.sides(referent, lowest_true))
                 return
             stated = rsa.Table(np.eye(scale.state.size)[scale.positions(cases.level)], cases.variable, scale.state)
             side = agents.sides(scale.distribution(stated), lowest_true)
-            _observe(cases, side.expect(speaker).normalize(agents.UTTERANCE), lapse, None)
+            _observe(cases, _speaking(side.expect(speaker)), lapse, None)
 
         return endorse
 
@@ -187,13 +203,15 @@ class Generalization(rsa.Model):
         return endorse
 
     def figures(self, fit: rsa.Fit) -> Iterator[tuple[Figure, str]]:
-        from rsa_pyro.suite.generalization.results import figures
-
-        return figures(fit)
+        return results.figures(fit)
 
 
 def _alpha() -> torch.Tensor:
     return pyro.sample("alpha", dist.Uniform(0.0, 10.0))
+
+
+def _speaking(probabilities: rsa.Table) -> rsa.Conditional:
+    return rsa.Conditional(probabilities, (agents.UTTERANCE,), "S1", normalized=True)
 
 
 def _observe(cases: Cases, speaker: rsa.Conditional, lapse: Any, referent: rsa.Conditional | None) -> None:
@@ -219,8 +237,8 @@ def _elicit_referents(cases: Cases, margin: float) -> rsa.Conditional | None:
         return None
     mean, concentration = _beta_parameters("referent", cases.variable)
     columns = {cases.variable.name: CASE, "response": "prevalence"}
-    rsa.observe("referent ratings", mean, cases.ratings, Share(mean, concentration, margin), columns=columns)
-    return PREVALENCE.binned(beta, mean, concentration)
+    rsa.observe("referent ratings", mean, cases.ratings, ClippedShare(mean, concentration, margin), columns=columns)
+    return binned_beta(mean, concentration)
 
 
 def _elicit_rates(

@@ -54,8 +54,15 @@ class Share(rsa.Rating):
         return rng.beta(values["a"], values["b"])
 
 
-class Prevalence(Share):
-    """A `Share` with probability `phi`, and otherwise a rating of a category that lacks the property."""
+class ClippedShare(Share):
+    """No rating counts as nearer to 0 or 1 than `margin`."""
+
+    def read(self, frame: pd.DataFrame, column: Hashable) -> np.ndarray:
+        return super().read(frame, column).clip(self.margin, 1 - self.margin)
+
+
+class Prevalence(ClippedShare):
+    """A `ClippedShare` with probability `phi`, and otherwise a rating of a category that lacks the property."""
 
     additive = False
 

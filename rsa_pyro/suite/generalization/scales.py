@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyro.distributions as dist
+import torch
 from torch import Tensor
 
 import rsa_pyro as rsa
+from rsa_pyro.core.axes import Axes
+from rsa_pyro.core.table import align, as_table
+from rsa_pyro.suite.generalization import quick_bins
 
 ABSENT_SHAPES = (1.0, 100.0)
 """The Beta distribution of prevalence in categories that lack a property."""
@@ -37,10 +41,6 @@ class Scale:
         """The bin that holds each value. An edge belongs to the bin above it."""
         return np.searchsorted(self.edges[1:-1], np.round(values, 9), side="right")
 
-    def binned(self, density: Any, *parameters: Any) -> rsa.Conditional:
-        masses = rsa.discretize(self.state, density, *parameters, edges=self.edges)
-        return self.distribution(masses.plain() + _LEAST_MASS)
-
     def distribution(self, masses: rsa.Table) -> rsa.Conditional:
         """Masses that are known to sum to 1."""
         return rsa.Conditional(masses, (self.state,), "P", normalized=True)
@@ -54,16 +54,45 @@ def beta(mean: Tensor, concentration: Tensor) -> dist.Beta:
     return dist.Beta(mean * concentration, (1 - mean) * concentration)
 
 
+def binned_beta(mean: Any, concentration: Any) -> rsa.Conditional:
+    """The Beta distribution of a prevalence, by bin."""
+    variables, (mean, concentration) = _aligned(mean, concentration)
+    is_quick = (mean > 0) & (mean < 1) & (concentration > 0) & (concentration <= quick_bins.MOST_CONCENTRATION)
+    if is_quick.all():
+        masses = quick_bins.beta(mean * concentration, (1 - mean) * concentration, PREVALENCE.edges)
+        return PREVALENCE.distribution(rsa.Table(masses + _LEAST_MASS, PREVALENCE.state, *variables))
+    tables = (rsa.Table(part, *variables) for part in (mean, concentration))
+    return PREVALENCE.distribution(
+        rsa.discretize(PREVALENCE.state, beta, *tables, edges=PREVALENCE.edges) + _LEAST_MASS
+    )
+
+
 def prevalence_prior(phi: Any, mean: Any, concentration: Any) -> rsa.Conditional:
     """A share `phi` of categories have the property, with a Beta prevalence. In the rest it is all but absent."""
-    present, absent = PREVALENCE.binned(beta, mean, concentration), PREVALENCE.binned(dist.Beta, *ABSENT_SHAPES)
-    return PREVALENCE.distribution(present * phi + absent * (1 - phi))
+    absent = rsa.discretize(PREVALENCE.state, dist.Beta, *ABSENT_SHAPES, edges=PREVALENCE.edges).plain() + _LEAST_MASS
+    phi = _share(phi)
+    return PREVALENCE.distribution(binned_beta(mean, concentration) * phi + absent * (1 - phi))
 
 
 def rate_prior(phi: Any, mean: Any, sd: Any, *, pooled: rsa.Variable | None = None) -> rsa.Conditional:
     """A share `phi` of people do it, at a normal log yearly rate. The rest never do. `pooled` is averaged over."""
-    never = LOG_RATE.state <= LOG_RATE.midpoints[0]
-    masses = LOG_RATE.binned(dist.Normal, mean, sd) * phi
-    if pooled is not None:
-        masses, phi = (rsa.uniform(pooled).expect(table) for table in (masses, phi))
-    return LOG_RATE.distribution(masses + never * (1 - phi))
+    phi, sd, state = _share(phi), as_table(sd), LOG_RATE.state
+    sd.require(sd.tensor > 0, lambda at: f"The sd of the log rate{at} is not positive. Keep it above 0.")
+    variables, parameters = _aligned(mean, sd)
+    masses = rsa.Table(quick_bins.normal(*parameters, LOG_RATE.edges) + _LEAST_MASS, state, *variables)
+    groups = () if pooled is None else (pooled,)
+    phi = phi if pooled is None else phi * rsa.uniform(pooled)
+    doers = (masses * (phi / masses.sum(state))).sum(*groups)
+    never = (1 - phi.sum(*groups)).apply(torch.relu)
+    return LOG_RATE.distribution(doers + (state <= LOG_RATE.midpoints[0]) * never)
+
+
+def _share(phi: Any) -> rsa.Table:
+    table = as_table(phi)
+    table.require((table.tensor >= 0) & (table.tensor <= 1), lambda at: f"phi{at} is not in [0, 1]. Keep it there.")
+    return table
+
+
+def _aligned(first: Any, second: Any) -> tuple[Axes, tuple[Tensor, Tensor]]:
+    variables, parts = align(*(as_table(each).to(torch.float64) for each in (first, second)))
+    return variables, torch.broadcast_tensors(*(part.value() for part in parts))
