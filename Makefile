@@ -2,12 +2,13 @@
 PYTHON ?= python3
 # JAX's current release needs 3.12 or later.
 PEERS_PYTHON ?= python3.12
-BIN := .venv/bin
-INSTALLED := .venv/.installed
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
 PEERS := .venv-peers/.installed
 BENCHMARKS ?= $(filter-out benchmarks/harness.py,$(wildcard benchmarks/*.py))
 
-.PHONY: run test quick lint bench
+.PHONY: run test test-3.12 quick lint bench
 
 # Compare literal with pragmatic learners, and fit the example data. It replaces only its own earlier results.
 run: $(INSTALLED)
@@ -20,6 +21,10 @@ run: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest -ra
+
+# Python 3.12 gets ArviZ 1.x, whose data type differs from that of 3.11's ArviZ 0.23.
+test-3.12:
+	$(MAKE) test PYTHON=python3.12 VENV=.venv-3.12
 
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow"
@@ -34,7 +39,7 @@ bench: $(INSTALLED) $(PEERS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rsa-pyro needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
 	@touch $@
 

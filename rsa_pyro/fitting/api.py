@@ -202,7 +202,7 @@ def load(
     stored = {n.removeprefix(_TABLE): storage.dataset_to_table(g) for n, g in groups.items() if n.startswith(_TABLE)}
     if data is None and info["data"] and not stored:
         raise InputError(
-            f"A saved fit of {info['model']} does not hold its data ({', '.join(info['data'].values())}). Pass them too."
+            f"A fit of {info['model']} does not store its data ({', '.join(info['data'].values())}). Pass them too."
         )
     tables = model.read(stored or None) if data is None else model.read(data, info.get("columns"))
     result = Fit(

@@ -31,7 +31,7 @@ class Check:
     - `site`, `condition`, `option` and `trials`;
     - `observed`, with a confidence interval (`observed_low`, `observed_high`) that treats trials as independent;
     - `predicted`, with its credible interval (`predicted_low`, `predicted_high`);
-    - the interval for a rerun of the experiment (`replicated_low`, `replicated_high`), and whether people fall `inside`;
+    - the interval for a rerun (`replicated_low`, `replicated_high`), and whether people fall `inside`;
     - `certain`, where no rerun could differ, as for a false word without a lapse. Coverage leaves such cells out.
 
     `labels` has the same rows, with a column for each variable.

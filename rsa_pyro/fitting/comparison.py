@@ -137,8 +137,8 @@ def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, 
         )
         return {}
     notes += [
-        f"{name}: {score.unreliable:,} of {score.size:,} left-out units have Pareto k above {RELIABLE_PARETO_K}, so its "
-        "elpd may be too high. Compare by cross-validation instead."
+        f"{name}: {score.unreliable:,} of {score.size:,} left-out units have Pareto k above {RELIABLE_PARETO_K}, "
+        "so its elpd may be too high. Compare by cross-validation instead."
         for name, score in scores.items()
         if score.unreliable
     ]

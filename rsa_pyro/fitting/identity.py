@@ -56,7 +56,7 @@ def input_columns(run: Run) -> set[Any]:
 
 
 def plain_sites(trace: Trace) -> Iterator[Any]:
-    """Data that the model scores with `pyro.sample(..., obs=...)`. A bare factor has no trials, and is not among them."""
+    """Data that the model scores with `pyro.sample(..., obs=...)`. A bare factor has no trials, and is left out."""
     sites: Any = trace.nodes.values()
     return (site for site in sites if is_data(site) and not isinstance(site["fn"], Unit))
 

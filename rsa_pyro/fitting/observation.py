@@ -228,7 +228,7 @@ def observe(
         by = [column for column in reading.by if find_column(trials, column) is not None]
         layout = Layout(name, likelihood, given, option, dict(columns or {}), _names(trial), group, by)
         responses = read_responses(reading.select(name, trials), layout, answered=reading.answered)
-        reading.designs[name] = responses and Design(responses, answered=reading.answered)
+        reading.designs[name] = None if responses is None else Design(responses, answered=reading.answered)
     if (design := reading.designs[name]) is not None:
         observation = Observation(design, likelihood, source, prediction, latent)
         factor = Unit(observation.total() if reading.answered else torch.zeros(()))

@@ -51,7 +51,7 @@ def predictions(run: Run, values: Mapping[str, Tensor]) -> dict[str, Prediction]
     """Each site's prediction at each draw of `values`."""
 
     def read(trace: Trace) -> dict[str, Tensor]:
-        found = {}
+        found: dict[str, Tensor] = {}
         for site, observation in enumerate(observations(trace).values()):
             tensors = observation.values(observation.design.conditions)
             if observation.latent is not None:
@@ -120,7 +120,8 @@ class Prediction:
         else:
             weights = self.arrays[_LATENT_POSTERIOR if conditioned else _LATENT_PRIOR]
             weights = weights[:, :, None, self.responses.group_of_condition]
-            total = sum(weights[:, at] * mean(self._at_latent(np.array(at))) for at in range(weights.shape[1]))
+            parts = (weights[:, at] * mean(self._at_latent(np.array(at))) for at in range(weights.shape[1]))
+            total = sum(parts, np.zeros(()))
         return total[:, *self.outcomes]
 
     def with_latent_drawn(self, rng: np.random.Generator) -> dict[str, np.ndarray]:

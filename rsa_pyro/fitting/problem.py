@@ -106,7 +106,7 @@ class Run:
                 raise InputError(
                     f"{responses.locate_trial(ruled_out[unit])}: the model gives this "
                     f"{'response' if groups is None else 'group of responses'} probability 0. If it is no typo, allow "
-                    "for guessing with a lapse: observe(..., lapse=...), or --prior 'lapse=Beta(1,9)' if the model has one."
+                    "for guessing with a lapse: pass one to observe or, if it is fixed at 0, give it a prior."
                 )
 
     def require_fittable(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,9 @@ def add_derived(run: Run, draws: Draws) -> None:
     nodes: Any = run.trace.nodes
     if names := [name for name, site in nodes.items() if (site.get("infer") or {}).get("_deterministic")]:
         flat = spread(draws.values, math.prod(draws.points.shape[:2]))
-        draws.add(run.density.map(lambda trace: {name: trace.nodes[name]["value"] for name in names}, flat))
+        draws.add(
+            run.density.map(lambda trace: {name: cast(Tensor, trace.nodes[name]["value"]) for name in names}, flat)
+        )
 
 
 def labelled(run: Run, arrays: Mapping[str, Any], leading: Mapping[str, int]) -> xr.Dataset:

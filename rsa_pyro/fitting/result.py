@@ -236,7 +236,7 @@ class Fit:
             return {}
         run, rng = self._rerun(), np.random.default_rng(self.info["seed"])
         predicted = predictions(run, spread(self._values(stage), min(_STATISTIC_DRAWS, draws_to_simulate(run))))
-        results = {}
+        results: dict[str, tuple[float, np.ndarray]] = {}
         for site, functions in by_site.items():
             results |= simulate_statistics(functions, predicted[site].trial_frames(rng))
         return results

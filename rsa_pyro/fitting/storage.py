@@ -38,7 +38,7 @@ def _expanded(groups: Groups) -> xr.Dataset:
 
 def to_arviz(groups: Groups) -> Any:
     """`InferenceData` for ArviZ before 1.0, and a `DataTree` from then on."""
-    chosen = {name: groups[name] for name in _ARVIZ_GROUPS if groups[name].data_vars}
+    chosen: dict[str, Any] = {name: groups[name] for name in _ARVIZ_GROUPS if groups[name].data_vars}
     if POINTWISE in groups:
         remedy = "Use fit.loo(), which needs no copy for each trial, and fit.posterior for the draws."
         require_memory(4 * 8 * _expanded_size(groups), "A log likelihood for each trial and draw", remedy)

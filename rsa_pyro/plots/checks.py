@@ -1,6 +1,7 @@
 """Predictive checks. The frames are those of `Check`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def plot_against(cells: pd.DataFrame, summary: pd.DataFrame, quantities: Mapping
     for axes, site in zip(grid, summary.itertuples(), strict=True):
         own = cells[cells["site"] == site.site]
         if len(own) <= _MOST_ERROR_BARS:
-            bars = {"color": "0.6", "lw": 0.8, "alpha": 1 if len(own) < 50 else 0.4}
+            bars: dict[str, Any] = {"color": "0.6", "lw": 0.8, "alpha": 1 if len(own) < 50 else 0.4}
             axes.vlines(own["predicted"], own["observed_low"], own["observed_high"], **bars)
             axes.hlines(own["observed"], own["predicted_low"], own["predicted_high"], **bars)
         size = float(np.clip(2000 / len(own), 6, 36))

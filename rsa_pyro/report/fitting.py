@@ -125,7 +125,8 @@ class FitReport:
             section.figure(self.fit.plot(name), f"Posterior of {name}.")
         section.table(_rounded(self.summary), caption)
         for site, kinds in self.latents.items():
-            caption = f"{site}: the posterior of {kinds.columns.name}, a bar for each {', '.join(map(str, kinds.index.names))}."
+            groups = ", ".join(map(str, kinds.index.names))
+            caption = f"{site}: the posterior of {kinds.columns.name}, with a bar for each {groups}."
             section.figure(plot_kinds(kinds), caption)
 
     def _checks(self, section: Section, check: Check) -> None:

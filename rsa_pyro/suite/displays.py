@@ -81,7 +81,7 @@ def _read(rows: pd.DataFrame, phrases: Phrases) -> list[Display]:
 def _weights(rows: pd.DataFrame, objects: list[list[str]]) -> list[list[float]]:
     if "salience" not in rows:
         return [[] for _ in objects]
-    parts = [cell.split("|") if cell else [] for cell in rows["salience"]]
+    parts: list[list[str]] = [cell.split("|") if cell else [] for cell in rows["salience"]]
     sizes = np.array([len(part) for part in parts])
     unmatched = (sizes > 0) & (sizes != [len(things) for things in objects])
     refuse(rows, "salience", unmatched, "does not give one weight for each object. Separate them with |.")
