@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import neural as neural
+from . import planning as planning
 from . import suite as suite
 from .core import Conditional as Conditional
 from .core import Listener as Listener
@@ -48,3 +49,8 @@ from .fitting import observe as observe
 from .fitting import parameter as parameter
 from .fitting import varying as varying
 from .fitting import with_lapse as with_lapse
+from .planning import design as design
+from .planning import recover as recover
+from .planning import sample_size as sample_size
+from .planning import simulate as simulate
+from .planning import sweep as sweep

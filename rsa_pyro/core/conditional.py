@@ -46,6 +46,7 @@ class Conditional(Table):
         if normalized:
             super().__init__(weights.numbers, *weights.variables)
             return
+        axes.require_room(weights.variables, owner=name)
         numbers, dims = weights._spread_over(over)
         numbers, value = numbers.normalized(dims)
         super().__init__(numbers, *weights.variables)

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -68,6 +68,12 @@ class Table(Displayable):
     def resolve(self, wanted: Iterable[Variable | str]) -> Axes:
         return axes.resolve(wanted, self.variables, self.name)
 
+    def with_numbers(self, numbers: Scaled) -> Self:
+        """The same kind of table over the same variables, holding other numbers."""
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), numbers=numbers, _value=numbers.value, _factors=None)
+        return table
+
     def plain(self) -> Table:
         """The same entries as ordinary floats, which are quicker to sum but can underflow."""
         return Table(Scaled(self._value()), *self.variables)
@@ -90,6 +96,7 @@ class Table(Displayable):
         """Sum out these variables."""
         if not (summed := self.resolve(variables)):
             return self
+        axes.require_room(self.variables)
         numbers, dims = self._spread_over(summed)
         total = numbers.reduced(lambda t: t.sum(dims, keepdim=True), lambda t: t.amax(dims, keepdim=True))
         return Table(total.map(lambda tensor: tensor.squeeze(dims)), *axes.without(self.variables, summed))
