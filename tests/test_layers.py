@@ -7,7 +7,20 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "rsa_pyro"
-LAYERS = ["errors", "data", "plots", "core", "engine", "learning", "fitting", "neural", "suite", "report", "cli"]
+LAYERS = [
+    "errors",
+    "data",
+    "plots",
+    "core",
+    "engine",
+    "learning",
+    "fitting",
+    "neural",
+    "suite",
+    "planning",
+    "report",
+    "cli",
+]
 FOLDERS = sorted({file.relative_to(PACKAGE).parts[0] for file in PACKAGE.glob("*/**/*.py")})
 
 

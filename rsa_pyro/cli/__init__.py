@@ -16,6 +16,10 @@ COMMANDS: dict[str, str] = {
     "fit": "fit:fit",
     "compare": "fit:compare",
     "predict": "fit:predict",
+    "simulate": "planning:simulate",
+    "recover": "planning:recover",
+    "design": "planning:design",
+    "sweep": "sweep:sweep",
 }
 INTERRUPTED = 128 + signal.SIGINT
 

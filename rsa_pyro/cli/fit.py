@@ -6,12 +6,20 @@ from typing import Any
 
 import click
 
-from rsa_pyro.cli.options import column_option, model_options, out_folder, pairs, seed_option, settings_from
+from rsa_pyro.cli.options import (
+    column_option,
+    model_options,
+    out_folder,
+    pairs,
+    seed_option,
+    settings_from,
+    vary_option,
+)
 
 
 @click.command()
 @model_options
-@pairs("--vary", "vary", "NAME=COLUMN", "Let a parameter differ, as in alpha=participant. Repeatable.")
+@vary_option
 @click.option(
     "--sampler",
     type=click.Choice(["auto", "smc", "hmc", "nuts", "svi"]),

@@ -63,6 +63,7 @@ seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="S", help="The same seed gives the same result."
 )
 column_option = pairs("--column", "columns", "NAME=COLUMN", "The table's own name for a column. Repeatable.")
+vary_option = pairs("--vary", "vary", "NAME=COLUMN", "Let a parameter differ, as in alpha=participant. Repeatable.")
 model_options = stacked(
     click.argument("model"),
     click.argument("data", required=False),

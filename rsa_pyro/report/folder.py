@@ -121,3 +121,15 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     frame = with_index_as_columns(frame)
     columns = [column if column.dtype.kind in "biuf" else column.map(_inert) for _, column in frame.items()]
     pd.concat(columns, axis=1).rename(columns=_inert).to_csv(path, index=False)
+
+
+def write_data(frame: pd.DataFrame, stem: Path) -> Path:
+    """Write a table that will be read back: as CSV or, where `write_csv` would alter a label, as a workbook."""
+    if all(_inert(cell) is cell for name, column in frame.items() for cell in (name, *column.unique())):
+        write_csv(frame, path := stem.with_suffix(".csv"))
+        return path
+    with pd.ExcelWriter(path := stem.with_suffix(".xlsx")) as workbook:
+        frame.to_excel(workbook, sheet_name="data", index=False)
+        for cell in (cell for row in workbook.sheets["data"] for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    return path

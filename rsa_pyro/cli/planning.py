@@ -1,0 +1,203 @@
+"""`rsa-pyro simulate`, `recover` and `design`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rsa_pyro.cli.options import model_options, out_folder, pairs, seed_option, settings_from, stacked, vary_option
+
+if TYPE_CHECKING:
+    from rsa_pyro.planning.study import Study
+    from rsa_pyro.suite.lookup import Settings
+
+design_options = stacked(model_options, vary_option, seed_option)
+participants_option = click.option(
+    "--participants",
+    type=click.IntRange(min=1),
+    metavar="N",
+    show_default="DATA once, as it stands",
+    help="How many people each do every trial of DATA.",
+)
+study_options = stacked(
+    click.option(
+        "--data-sets", type=click.IntRange(min=2), default=200, metavar="N", help="Simulated studies for each model."
+    ),
+    pairs("--true", "true", "NAME=NUMBER", "Simulate at this value, and still estimate it. Repeatable.", float),
+    click.option(
+        "--bayes-factor",
+        type=click.FloatRange(min=1, min_open=True),
+        default=10.0,
+        metavar="B",
+        help="What counts as decisive.",
+    ),
+)
+
+
+def _studies(settings: "Settings") -> tuple[dict[str, "Study"], str]:
+    from rsa_pyro.planning.study import read_design, studies_of
+
+    problems, about = settings.problems(read=read_design)
+    return studies_of(problems, settings.named), about
+
+
+@click.command()
+@design_options
+@participants_option
+@out_folder()
+def simulate(participants: int | None, seed: int, out: Path, force: bool, **asked: Any) -> None:
+    """Write the data that a model would give, in the format that `fit` reads.
+
+    DATA is the design: trials in the model's format, with or without responses. Without it, that of the model's
+    example is used. Parameters are drawn from their priors unless they are fixed, as in --fix alpha=2.
+    """
+    from rsa_pyro.report.folder import results_folder
+
+    with results_folder(out, force=force, writes=["trials.csv", "true_parameters.csv", "report.html"]) as staged:
+        from rsa_pyro.planning.simulation import simulate_study
+        from rsa_pyro.report.planning import settings_of, write_simulation
+        from rsa_pyro.report.terminal import print_table, say
+        from rsa_pyro.suite.lookup import blaming
+
+        settings = settings_from(asked)
+        with blaming(settings.model):
+            studies, about = _studies(settings)
+            if len(studies) > 1:
+                raise click.UsageError("Simulate one variant at a time.")
+            simulation = simulate_study(*studies.values(), participants, seed)  # type: ignore[call-arg]
+        facts = settings_of(studies, design=settings.data or about, participants=participants, seed=seed)
+        files = write_simulation(simulation, facts, staged)
+    if about:
+        say(f"The design, options and priors are those of the example: {about}")
+    print_table(simulation.parameters.head(20).reset_index(), title="True parameters")
+    say(f"Simulated data: {', '.join(str(out / file) for file in files)}")
+    say(f"Report: {out / 'report.html'}")
+
+
+@click.command()
+@design_options
+@participants_option
+@study_options
+@out_folder()
+def recover(
+    participants: int | None,
+    data_sets: int,
+    true: dict[str, float],
+    bayes_factor: float,
+    seed: int,
+    out: Path,
+    force: bool,
+    **asked: Any,
+) -> None:
+    """Check that a design gives back the parameters, and the model, behind its data.
+
+    Simulates many studies with the trials in DATA, and fits each. With rivals, as in --variant pragmatic,literal,
+    it also reports how often each is mistaken for another.
+    """
+    from rsa_pyro.report.folder import results_folder
+
+    with results_folder(out, force=force, writes=["summary.csv", "estimates.csv", "fits.csv", "report.html"]) as staged:
+        from rsa_pyro.planning.recovery import recover_studies
+        from rsa_pyro.report.planning import print_recovery, settings_of, write_recovery
+        from rsa_pyro.report.terminal import progress_bar, say
+        from rsa_pyro.suite.lookup import blaming
+
+        settings = settings_from(asked)
+        with blaming(settings.model), progress_bar() as progress:
+            studies, about = _studies(settings)
+            recovery = recover_studies(studies, participants, data_sets, true, seed, progress)
+        facts = settings_of(
+            studies, design=settings.data or about, participants=participants, true_values=true or None, seed=seed
+        )
+        write_recovery(recovery, bayes_factor, facts, staged)
+    print_recovery(recovery, bayes_factor)
+    say(f"Report: {out / 'report.html'}")
+
+
+@click.command()
+@design_options
+@click.option(
+    "--features",
+    multiple=True,
+    metavar="A|B",
+    help="reference-game: in place of DATA, try every display. Repeat for each dimension, such as 'blue|green'.",
+)
+@click.option(
+    "--objects", type=click.IntRange(min=2), default=3, metavar="K", help="With --features, a display's size."
+)
+@click.option(
+    "--by",
+    metavar="COLUMNS",
+    show_default="each row; with --features, objects",
+    help="The columns that make a candidate, such as objects for a display with all its trials.",
+)
+@click.option(
+    "--participants",
+    type=click.IntRange(min=1),
+    default=10,
+    metavar="N",
+    help="Rank by what this many people's responses would say.",
+)
+@click.option("--top", type=click.IntRange(min=1), default=4, metavar="K", help="How many candidates to choose.")
+@click.option(
+    "--chance",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.8,
+    metavar="P",
+    help="The wanted chance of a decisive result.",
+)
+@click.option("--most", type=click.IntRange(min=1), default=500, metavar="N", help="The largest sample size to try.")
+@study_options
+@out_folder()
+def design(
+    features: tuple[str, ...],
+    objects: int,
+    by: str | None,
+    participants: int,
+    top: int,
+    chance: float,
+    most: int,
+    data_sets: int,
+    true: dict[str, float],
+    bayes_factor: float,
+    seed: int,
+    out: Path,
+    force: bool,
+    **asked: Any,
+) -> None:
+    """Choose the trials that best tell models apart, and find the sample size.
+
+    DATA lists candidate trials in the models' format. They are ranked by the expected information about which of the
+    rivals, as in --variant pragmatic,literal, is true. The sample size is for a study of the best few.
+    """
+    if features and asked["data"]:
+        raise click.UsageError("Give the candidates either as DATA or with --features.")
+    from rsa_pyro.report.folder import results_folder
+
+    with results_folder(
+        out, force=force, writes=["ranking.csv", "trials.csv", "sample_size.csv", "report.html"]
+    ) as staged:
+        from rsa_pyro.planning import reference_trials
+        from rsa_pyro.planning.power import Goal, search
+        from rsa_pyro.planning.ranking import rank
+        from rsa_pyro.report.planning import print_design, settings_of, write_design
+        from rsa_pyro.report.terminal import progress_bar, say
+        from rsa_pyro.suite.lookup import blaming
+
+        if features:
+            asked["tables"]["trials"], by = reference_trials(*features, objects=objects), by or "objects"
+        settings, goal = settings_from(asked), Goal(chance, bayes_factor, most, data_sets)
+        with blaming(settings.model), progress_bar() as progress:
+            studies, about = _studies(settings)
+            ranking = rank(
+                studies, [name.strip() for name in by.split(",")] if by else [], participants, seed, progress
+            )
+            best, size = ranking.best_tables(top), None
+            if ranking.table["bits"].any():
+                size = search({name: study.on(best) for name, study in studies.items()}, goal, true, seed, progress)
+        candidates = settings.data or about or ", ".join(features)
+        facts = settings_of(studies, candidates=candidates, data_sets=data_sets, true_values=true or None, seed=seed)
+        files = write_design(ranking, best, size, facts, staged)
+    print_design(ranking, size)
+    say(f"The chosen design: {', '.join(str(out / file) for file in files)}")
+    say(f"Report: {out / 'report.html'}")

@@ -1,0 +1,114 @@
+"""`simulate`: the data that a model would give, in its own input format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from torch import Tensor
+
+from rsa_pyro.fitting.api import AnyModel
+from rsa_pyro.fitting.likelihoods import Choice
+from rsa_pyro.fitting.model import Data, Tables
+from rsa_pyro.fitting.parameters import Prior
+from rsa_pyro.fitting.problem import Run
+from rsa_pyro.fitting.recording import labelled
+from rsa_pyro.fitting.responses import COUNT
+from rsa_pyro.fitting.result import _columns
+from rsa_pyro.learning.options import require_count
+from rsa_pyro.planning.site import ROW
+from rsa_pyro.planning.study import Study, read_studies
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Simulation:
+    tables: Tables
+    """Every input table, which `fit` takes as its data. Rows that the model does not score are as they were."""
+    parameters: pd.Series
+    """The values that were drawn from the priors or fixed."""
+    outcomes: pd.DataFrame = field(repr=False)
+    """For each site, condition and option, the expected and the simulated mean response."""
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """The first table, which for most models is the only one."""
+        return next(iter(self.tables.values()))
+
+    def plot(self) -> Figure:
+        """The simulated mean responses against the expected ones."""
+        from rsa_pyro.plots.planning import plot_simulation
+
+        return plot_simulation(self.outcomes)
+
+
+def simulate(
+    model: AnyModel,
+    design: Data,
+    *,
+    participants: int | None = None,
+    priors: Mapping[str, Prior] | None = None,
+    fix: Mapping[str, Any] | None = None,
+    vary: Mapping[str, str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Fill a design with responses. Parameters that are not fixed are drawn from their priors.
+
+    Args:
+        design: trials in the model's format. Any responses in the rows that it scores are replaced.
+        participants: how many people each do the whole design. By default it is run once, as it stands.
+
+    The other arguments are as for `fit`.
+    """
+    (study,) = read_studies(model, design, priors, fix, vary, columns).values()
+    return simulate_study(study, participants, seed)
+
+
+def simulate_study(study: Study, participants: int | None, seed: int) -> Simulation:
+    require_count("seed", seed, least=0)
+    study = study.expanded(participants)
+    values = study.parameters(1, seed)
+    tables = study.filled(next(study.data_sets(values, seed)))
+    fixed = {name: value for name, value in study.problem.fix.items() if name in study.run.parameters}
+    parameters = pd.Series({name: column.iloc[0] for name, column in by_entry(study.run, values).items()} | fixed)
+    answered = study.answered(tables)
+    outcomes = [
+        prediction.labels().assign(
+            site=name,
+            expected=prediction.expected()[0],
+            simulated=type(prediction)(answered.observations[name], {}).observed()["mean"].to_numpy(),
+        )
+        for name, prediction in study.predictions(values).items()
+    ]
+    return Simulation(
+        {name: _tidy(study, frame) for name, frame in tables.items()},
+        parameters.rename("value").rename_axis("parameter"),
+        pd.concat(outcomes, ignore_index=True),
+    )
+
+
+def by_entry(run: Run, values: Mapping[str, Tensor]) -> pd.DataFrame:
+    """A row for each draw and a column for each parameter, named as in a fit's summary."""
+    named = {name: value for name, value in values.items() if name}
+    return _columns(labelled(run, named, {"draw": len(next(iter(values.values())))}), 1)
+
+
+def _tidy(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the helpers' columns, and as counts again if the design had them."""
+    sites = [site for site in study.sites.values() if frame[ROW].isin(site.rows).any()]
+    unused = "response" in frame and (frame["response"] == "").all()
+    frame = frame.drop(columns=[ROW, *(["response"] if unused else [])])
+    if sites and all(site.count and isinstance(site.likelihood, Choice) for site in sites):
+        others = [column for column in frame.columns if column != COUNT]
+        counts = pd.to_numeric(frame[COUNT], errors="coerce")
+        if counts.notna().all():
+            merged = frame.assign(**{COUNT: counts}).groupby(others, sort=False, observed=True, dropna=False)
+            frame = merged[COUNT].sum().reset_index()[frame.columns]
+    frame = frame.reset_index(drop=True)
+    frame.attrs = {}
+    return frame

@@ -1,0 +1,269 @@
+"""A model on a design: a table of trials whose responses are still to come."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from rsa_pyro.data.memory import require_memory
+from rsa_pyro.data.table import as_counts, find_column, read_table, refuse
+from rsa_pyro.errors import InputError, ModelError
+from rsa_pyro.fitting.api import AnyModel
+from rsa_pyro.fitting.model import Data, FunctionModel, Model, Tables, as_model
+from rsa_pyro.fitting.observation import Reading, observations
+from rsa_pyro.fitting.parameters import Overrides, Prior, require_parameters
+from rsa_pyro.fitting.predictive import Prediction, predictions
+from rsa_pyro.fitting.problem import Problem, Run, is_data
+from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
+from rsa_pyro.learning.options import require_count
+from rsa_pyro.planning.site import ROW, Site
+
+Models = AnyModel | Mapping[str, AnyModel]
+Answers = dict[str, np.ndarray]
+"""One data set: each site's responses, as `Site.draw` gives them."""
+_BYTES_PER_TRIAL = 600
+
+
+def read_studies(
+    models: Models,
+    design: Data,
+    priors: Mapping[str, Prior] | None,
+    fix: Mapping[str, Any] | None,
+    vary: Mapping[str, str] | None,
+    columns: Mapping[str, str] | None,
+) -> dict[str, Study]:
+    """Each model on the design."""
+    if not isinstance(models, Mapping):
+        models = {as_model(models).name: models}
+    if not (named := {name: as_model(model) for name, model in models.items()}):
+        raise InputError("Give at least one model.")
+    tables = read_design(next(iter(named.values())), design, columns)
+    problems = {name: Problem(model, tables, priors or {}, fix or {}, vary=vary or {}) for name, model in named.items()}
+    return studies_of(problems, [*(priors or {}), *(fix or {}), *(vary or {})])
+
+
+def studies_of(problems: Mapping[str, Problem], parameters: Collection[str]) -> dict[str, Study]:
+    """Some model must have each of the `parameters`, and all must score the same responses."""
+    studies = {name: Study(problem) for name, problem in problems.items()}
+    require_parameters(parameters, {name for study in studies.values() for name in study.run.parameters})
+    first, *others = studies
+    for name in others:
+        if _scored(studies[name]) != _scored(studies[first]):
+            raise InputError(f"{first!r} and {name!r} do not score the same responses, so they cannot be compared.")
+    return studies
+
+
+def require_rivals(studies: Mapping[str, Study]) -> None:
+    if len(studies) < 2:
+        raise InputError(
+            "This needs two or more rival models: a mapping by name, or on the command line --variant A,B."
+        )
+
+
+def _scored(study: Study) -> set[tuple[Any, ...]]:
+    return {(row, site.likelihood.measure, *site.columns) for site in study.sites.values() for row in site.rows}
+
+
+def read_design(model: Model, design: Data, columns: Mapping[str, str] | None) -> Tables:
+    tables = model.read(design, columns, new=True)
+    if not tables:
+        raise InputError("Give the design: a table of trials, with or without responses.")
+    if not isinstance(model, FunctionModel):
+        model.require_tables(tables)
+    for name, frame in tables.items():
+        if layout := model.tables.get(name):
+            with suppress(InputError):  # Blank responses are no numbers, but those in a table of norms are.
+                frame = read_table(frame, numbers=layout.numbers)
+            frame = frame.assign(**{column: "" for column in layout.answers if column not in frame})
+        tables[name] = frame
+    return tables
+
+
+@dataclass(frozen=True)
+class Study:
+    problem: Problem
+
+    @cached_property
+    def tables(self) -> Tables:
+        """The design, with its rows numbered across all tables in the column `ROW`."""
+        starts = np.cumsum([0, *map(len, self.problem.tables.values())])
+        return {
+            name: frame.assign(**{ROW: np.arange(len(frame)) + start})
+            for (name, frame), start in zip(self.problem.tables.items(), starts, strict=False)
+        }
+
+    @cached_property
+    def run(self) -> Run:
+        """A design with no participants is read as one participant's, so that a model may ask who it is."""
+        tables = {
+            name: frame if PARTICIPANT in frame else _one_participant(frame) for name, frame in self.tables.items()
+        }
+        run = replace(self.problem, tables=tables).run(Reading(answered=False))
+        if not run.observations:
+            raise InputError(f"{self.problem.model.name} passes no trial to observe, so there is nothing to simulate.")
+        run.require_possible()
+        return run
+
+    @cached_property
+    def sites(self) -> dict[str, Site]:
+        columns = {column for frame in self.tables.values() for column in frame.columns}
+        sites = {name: Site(observation, columns) for name, observation in self.run.observations.items()}
+        cells = pd.DataFrame(
+            {"row": np.concatenate([site.rows for site in sites.values()])}
+            | {"column": np.concatenate([[str(site.columns)] * len(site.rows) for site in sites.values()])}
+        )
+        if cells.duplicated().any():
+            raise ModelError("The model scores one response twice, so it cannot be simulated. Observe each row once.")
+        return sites
+
+    def is_scored(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.isin(frame[ROW], np.concatenate([site.rows for site in self.sites.values()]))
+
+    def require_generative(self) -> None:
+        """Data that are not simulated would not come from the parameters that the simulated ones do."""
+        for name, site in self.run.trace.nodes.items():
+            if is_data(site) and name not in self.sites:
+                raise ModelError(
+                    f"{name!r} is scored with pyro.sample or pyro.factor, so it cannot be simulated. "
+                    "Score it with observe, or turn what it says into a prior."
+                )
+
+    def expanded(self, participants: int | None = None) -> Study:
+        """The design with a row for each trial. Given `participants`, each of them does every trial.
+
+        If the design names participants of its own, their trials are lists that the new ones take in turn.
+        """
+        if participants is not None:
+            require_count("participants", participants)
+        tables = {}
+        for name, frame in self.tables.items():
+            scored = self.is_scored(frame)
+            counts = as_counts(frame[scored], COUNT).to_numpy() if self._has_counts(frame) else np.ones(scored.sum())
+            tables[name] = _expand(
+                frame, scored, counts.astype(np.int64), participants, counted=self._has_counts(frame)
+            )
+        return self.on(tables)
+
+    def on(self, tables: Tables) -> Study:
+        """The same model on another design."""
+        return Study(replace(self.problem, tables=tables))
+
+    def _has_counts(self, frame: pd.DataFrame) -> bool:
+        for site in self.sites.values():
+            if site.count not in (None, COUNT):
+                raise InputError(
+                    f"To simulate, name the column {site.count!r} {COUNT!r}, or give a row for each trial."
+                )
+            if site.count and site.is_long:
+                rows = site.responses.rows
+                refuse(rows, COUNT, as_counts(rows, COUNT) != 1, "cannot be simulated here. Give participants instead.")
+        return any(site.count and frame[ROW].isin(site.rows).any() for site in self.sites.values())
+
+    @property
+    def trials(self) -> int:
+        return sum(len(site.conditions) for site in self.sites.values())
+
+    def parameters(self, n: int, seed: int, given: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
+        """`n` draws from the priors, with those that are `given` held at a value."""
+        shapes, values = self.run.density.shapes, {"": torch.zeros(n)}
+        for name, value in Overrides({}, given or {}).fixed.items():
+            if name in shapes:
+                site: Any = self.run.trace.nodes[name]
+                if value.numel() > 1 and value.shape != shapes[name]:
+                    raise InputError(f"{name!r} takes one number or the shape {tuple(shapes[name])}.")
+                if not site["fn"].support.check(value.expand(shapes[name])).all():
+                    raise InputError(f"{name!r} cannot be {value.tolist()} under its prior. Change one of the two.")
+                values[name] = value.to(site["value"].dtype).expand(n, *shapes[name])
+        if not shapes:
+            return values
+        return self.run.density.map(
+            lambda trace: {name: trace.nodes[name]["value"] for name in shapes}, values, seed=seed
+        )
+
+    def predictions(self, values: Mapping[str, Tensor]) -> dict[str, Prediction]:
+        size = len(next(iter(values.values()))) * sum(site.present.size for site in self.sites.values())
+        require_memory(8 * 4 * size, f"Making {size:,} predictions", "Use fewer distinct trials or data sets.")
+        return predictions(self.run, values)
+
+    def data_sets(self, values: Mapping[str, Tensor], seed: int) -> Iterator[Answers]:
+        """One for each draw of the parameters. The design must have been expanded."""
+        predicted, rng = self.predictions(values), np.random.default_rng(seed)
+        for at in range(len(next(iter(values.values())))):
+            answers = {name: site.draw(predicted[name][at : at + 1], rng) for name, site in self.sites.items()}
+            if not at:
+                self._require_read_back(answers)
+            yield answers
+
+    def filled(self, answers: Answers) -> Tables:
+        """The design with these responses."""
+        tables = dict(self.tables)
+        for name, site in self.sites.items():
+            for column, cells in site.cells(answers[name]).items():
+                tables = {key: _with_cells(frame, column, site.rows, cells) for key, frame in tables.items()}
+        return tables
+
+    def answered(self, tables: Tables) -> Run:
+        tables = {name: frame if PARTICIPANT in frame else _one_participant(frame) for name, frame in tables.items()}
+        return replace(self.problem, tables=self.problem.model.read(tables)).run()
+
+    def _require_read_back(self, answers: Answers) -> None:
+        """The model must find in the filled table the responses that were drawn, and predict what it did without."""
+        advice = "Pass the responses to observe as the table holds them, and let no prediction depend on them."
+        try:
+            found = observations(self.answered(self.filled(answers)).trace)
+        except InputError as error:
+            raise ModelError(f"The model cannot read its own simulated trials ({error}) {advice}") from error
+        for name, site in self.sites.items():
+            if name not in found or not site.agrees_with(found[name], answers[name]):
+                raise ModelError(f"{name}: the model treats simulated trials differently from the design. {advice}")
+
+
+def _one_participant(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{PARTICIPANT: pd.Categorical.from_codes(np.zeros(len(frame), dtype=int), ["1"])})
+
+
+def _expand(
+    frame: pd.DataFrame, scored: np.ndarray, counts: np.ndarray, participants: int | None, *, counted: bool
+) -> pd.DataFrame:
+    """Rows that the model does not score, such as measured salience, are kept once."""
+    if not scored.any():
+        return frame
+    lists = pd.factorize(frame[PARTICIPANT][scored])[0] if PARTICIPANT in frame else np.zeros(len(counts), dtype=int)
+    lists = lists - lists.min()
+    size = int(counts.sum()) * (1 if participants is None else -(-participants // (int(lists.max()) + 1)))
+    require_memory(size * _BYTES_PER_TRIAL, f"Simulating {size:,} trials", "Use fewer participants or smaller counts.")
+    trials, others = np.flatnonzero(scored).repeat(counts), np.flatnonzero(~scored)
+    if participants is None:
+        rows = np.sort(np.concatenate([trials, others]))
+        expanded = frame.iloc[rows]
+    else:
+        own = [trials[lists.repeat(counts) == at] for at in range(min(lists.max() + 1, participants))]
+        taken = [own[at % len(own)] for at in range(participants)]
+        rows = np.concatenate([*taken, others])
+        who = np.arange(participants + 1).repeat([*map(len, taken), len(others)])
+        names = pd.Categorical.from_codes(who, [*map(str, range(1, participants + 1)), ""]).remove_unused_categories()
+        expanded = frame.iloc[rows].drop(columns=PARTICIPANT, errors="ignore")
+        expanded.insert(0, PARTICIPANT, names)
+    if not counted:
+        return expanded
+    return expanded.assign(**{COUNT: np.where(scored[rows], 1, expanded[COUNT].to_numpy(dtype=object))})
+
+
+def _with_cells(frame: pd.DataFrame, column: Hashable, rows: np.ndarray, cells: np.ndarray) -> pd.DataFrame:
+    positions = rows - frame[ROW].iloc[0]
+    if not (inside := (positions >= 0) & (positions < len(frame))).any():
+        return frame
+    column = find_column(frame, str(column)) or column
+    values = frame[column].to_numpy(dtype=object, copy=True) if column in frame else np.full(len(frame), None)
+    values[positions[inside]] = cells[inside]
+    frame = frame.copy(deep=False)
+    frame[column] = pd.Series(values, index=frame.index).infer_objects()
+    return frame

@@ -1,0 +1,154 @@
+"""What `simulate`, `recover`, `design` and `sweep` write and print."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from rsa_pyro.fitting.model import Tables
+from rsa_pyro.fitting.parameters import describe_prior
+from rsa_pyro.planning import Ranking, Recovery, SampleSize, Simulation, Sweep
+from rsa_pyro.planning.study import Study
+from rsa_pyro.report.folder import write_csv, write_data
+from rsa_pyro.report.page import Page
+from rsa_pyro.report.terminal import print_table, say, warn
+
+_SHOWN_ROWS = 40
+_CONFUSION = "Share of data sets in which each model has the highest evidence"
+_METHODS = {
+    "shared": "by shared importance sampling",
+    "adapted": "by adapted importance sampling",
+    "fit": "by a full fit",
+    "impossible": "impossible under the fitted model",
+    "failed": "not converged",
+}
+
+
+def settings_of(studies: Mapping[str, Study], **others: object) -> dict[str, object]:
+    """What a reader needs in order to repeat the job."""
+    facts = {}
+    for name, study in studies.items():
+        run, fix = study.run, study.problem.fix
+        parts = [f"{site} ~ {describe_prior(run.trace.nodes[site]['fn'])}" for site in run.density.shapes]
+        parts += [f"{site} = {fix[site]}" for site in run.parameters if site in fix]
+        parts += [f"{site} varies by {column}" for site, column in study.problem.vary.items() if site in run.parameters]
+        parts += [f"{key}: {value}" for key, value in study.problem.model.description().get("options", {}).items()]
+        facts[f"Model {name}"] = "; ".join(parts) or "no parameters"
+    return facts | {
+        name.capitalize().replace("_", " "): value for name, value in others.items() if value not in (None, "")
+    }
+
+
+def write_tables(tables: Tables, folder: Path) -> list[str]:
+    return [
+        write_data(frame.reset_index(drop=True), folder / (name if name.isidentifier() else f"table-{at + 1}")).name
+        for at, (name, frame) in enumerate(tables.items())
+    ]
+
+
+def write_simulation(simulation: Simulation, settings: Mapping[str, object], folder: Path) -> list[str]:
+    write_csv(simulation.parameters.reset_index(), folder / "true_parameters.csv")
+    page = Page("Simulated data", "These responses come from a model, not from people.")
+    page.section("Parameters").table(simulation.parameters.reset_index(), "The values behind the data.")
+    page.section("Responses").figure(simulation.plot(), "A point for each option in each condition.").table(
+        simulation.trials.head(_SHOWN_ROWS), "The first rows."
+    )
+    page.section("Settings").facts(settings)
+    page.write(folder / "report.html")
+    return write_tables(simulation.tables, folder)
+
+
+def write_recovery(recovery: Recovery, bayes_factor: float, settings: Mapping[str, object], folder: Path) -> None:
+    write_csv(recovery.summary(), folder / "summary.csv")
+    write_csv(recovery.estimates, folder / "estimates.csv")
+    write_csv(recovery.fits, folder / "fits.csv")
+    page = Page("Recovery", recovery.headline)
+    if len(recovery.estimates):
+        section = page.section("Parameters")
+        section.table(
+            recovery.summary().dropna(axis=1, how="all"),
+            "Posterior means and central intervals against the true values. Coverage should be near 0.5 and 0.95."
+            + " A small calibration_p says that the ranks of the true values are not uniform." * recovery.from_prior,
+        )
+        section.figure(
+            recovery.plot(),
+            "Posterior means with 95% intervals, in red where they miss."
+            + " Calibrated posteriors keep the curve within the grey band 95% of the time." * recovery.from_prior,
+        )
+    if recovery.has_rivals:
+        write_csv(recovery.confusion(), folder / "confusion.csv")
+        write_csv(recovery.decisive(bayes_factor), folder / "decisive.csv")
+        page.section("Models").figure(recovery.plot_confusion(), f"{_CONFUSION}.").table(
+            recovery.decisive(bayes_factor),
+            f"The chance that the true model beats every rival by a Bayes factor of {bayes_factor:g}, with a 95% "
+            "interval, and the chance that a rival beats it by as much.",
+        )
+    if recovery.notes:
+        section = page.section("Notes")
+        for note in recovery.notes:
+            section.warning(note)
+    methods = ", ".join(f"{n:,} {_METHODS[method]}" for method, n in recovery.fits["method"].value_counts().items())
+    page.section("Settings").facts({**settings, "Fits": methods})
+    page.write(folder / "report.html")
+
+
+def print_recovery(recovery: Recovery, bayes_factor: float) -> None:
+    say(recovery.headline)
+    if len(recovery.estimates):
+        print_table(recovery.summary().dropna(axis=1, how="all"), title="Parameters")
+    if recovery.has_rivals:
+        print_table(recovery.confusion(), title=_CONFUSION)
+        print_table(recovery.decisive(bayes_factor), title=f"Chance of a Bayes factor of {bayes_factor:g} or more")
+    for note in recovery.notes:
+        warn(note)
+
+
+def write_design(
+    ranking: Ranking, best: Tables, size: SampleSize | None, settings: Mapping[str, object], folder: Path
+) -> list[str]:
+    write_csv(ranking.table, folder / "ranking.csv")
+    page = Page("Choosing a design", f"{len(ranking.table):,} candidates")
+    page.section("Candidates").paragraph(
+        f"How much the responses of {ranking.participants:,} people to each row of a candidate are expected to say "
+        "about which model is true. One bit settles a choice between two models, and 0 means that they predict alike."
+    ).figure(ranking.plot(), "Bars show two standard errors of the calculation.").table(
+        ranking.table.head(_SHOWN_ROWS), "The best candidates. All are in ranking.csv."
+    )
+    if size:
+        write_csv(size.table, folder / "sample_size.csv")
+        section = page.section("Sample size").paragraph(str(size))
+        for note in size.notes:
+            section.warning(note)
+        section.figure(size.plot(), "For each true model, with 95% intervals over simulated studies.")
+        section.table(next(iter(best.values())), "The trials that each participant does.")
+    page.section("Settings").facts(settings)
+    page.write(folder / "report.html")
+    return write_tables(best, folder)
+
+
+def print_design(ranking: Ranking, size: SampleSize | None) -> None:
+    print_table(ranking.table.head(10), title=f"The best of {len(ranking.table):,} candidates")
+    say(str(size) if size else "The models predict alike on every candidate, so no sample size can tell them apart.")
+    for note in size.notes if size else ():
+        warn(note)
+
+
+def write_sweep(sweep: Sweep, measures: list[str], folder: Path) -> None:
+    write_csv(sweep.table, folder / "sweep.csv")
+    page = Page("Sweep", f"{sweep.cells:,} cells")
+    section = page.section("Results")
+    if measures := [name for name in measures if name in sweep.table and sweep.table[name].notna().any()]:
+        section.figure(sweep.plot(*measures), "Vertical lines are 95% intervals, where there are any.")
+    section.table(_varying(sweep), "Every setting and result is in sweep.csv.")
+    constant = sweep.table[[name for name in sweep.settings if name not in sweep.varied]].iloc[0].dropna()
+    page.section("Settings").facts(constant.to_dict())
+    page.write(folder / "report.html")
+
+
+def print_sweep(sweep: Sweep) -> None:
+    print_table(_varying(sweep).head(_SHOWN_ROWS))
+    say(f"{sweep.cells:,} cells" + (f", of which {sweep.reused:,} were already finished." if sweep.reused else "."))
+
+
+def _varying(sweep: Sweep) -> pd.DataFrame:
+    return sweep.table.drop(columns=list(set(sweep.settings) - set(sweep.varied))).dropna(axis=1, how="all")
