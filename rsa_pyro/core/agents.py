@@ -1,7 +1,7 @@
 """Speakers and listeners. These are the RSA equations, and they stand nowhere else."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -53,6 +53,7 @@ class Speaker(Conditional):
     - `question`: the speaker conveys only the answer to it, and is given which question that is.
     - `utility` replaces U, as in `w * listener.log() + (1 - w) * listener.expect(state)`.
     - `belief`: a distribution over states, under which the speaker takes the expectation of U.
+    - `about`: the state that the speaker has in mind, as `Table.at` takes it. Only that row is worked out.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Speaker(Conditional):
         question: Question | None = None,
         utility: LogTable | Table | None = None,
         belief: Conditional | None = None,
+        about: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> None:
         says = _utterance_of(listener, "Speaker", "listener", chosen=False)
@@ -72,6 +74,8 @@ class Speaker(Conditional):
         _require_rationality(alpha, name)
         if question is not None and utility is not None:
             raise ModelError(f"{name}: put the question inside the utility, as question.project(listener).log().")
+        if about and belief is not None:
+            raise ModelError(f"{name} has a belief, not one state in mind. Pass belief.given(...) in place of about=.")
         if question is not None and not isinstance(question, Question):
             raise ModelError(
                 f"{name}: the question must say what it asks. Make it with Question(name, {{...}}, state)."
@@ -80,9 +84,10 @@ class Speaker(Conditional):
         if belief is not None:
             utility = _expected(success.log() if utility is None else utility, belief, name)
         if utility is None:
-            weights = success.tempered(alpha)
+            weights = (success.at(**about) if about else success).tempered(alpha)
         else:
-            weights = LogTable.holding(utility).exp(alpha, f"{name}'s utility")
+            utility = LogTable.holding(utility)
+            weights = (utility.at(**about) if about else utility).exp(alpha, f"{name}'s utility")
             weights = broadcast(weights, axes.union(weights.variables, [says], owner=name))
         if belief is not None:
             weights = _product(weights, belief.possible(), name)
@@ -92,7 +97,8 @@ class Speaker(Conditional):
             weights = _product(weights, (-cost).exp().tempered(alpha), name)
         super().__init__(*_with_utterance_prior(weights, prior, says, name), name)
         self.utterance, self.depth = says, listener.depth + 1
-        self.topic = tuple(variable for variable in listener.over if variable in self.conditions)
+        conditions = self.conditions
+        self.topic = tuple(variable for variable in listener.over if variable in conditions)
 
 
 class Listener(Conditional):

@@ -89,7 +89,10 @@ class Scaled(NamedTuple):
             scale = mantissa.new_zeros([1] * mantissa.ndim)
         # Each level of a recursion multiplies the scale by α, which in the end would overflow.
         limit = torch.finfo(scale.dtype).max ** 0.75
-        return Scaled(mantissa, (exponent * scale).clamp(-limit, limit), binary=True)
+        result = Scaled(mantissa, (exponent * scale).clamp(-limit, limit), binary=True)
+        if self.scale is None and _is_small_power(exponent) and may_need_gradient(self.mantissa):
+            return _Power.of(result, self.mantissa, int(exponent))
+        return result
 
     def reduced(self, total: Reduce, largest: Reduce) -> Scaled:
         """Sums within groups of entries, given how to take each group's total and its maximum."""
@@ -134,6 +137,37 @@ class Scaled(NamedTuple):
         excess = -shift if self.scale is None else self.scale - shift
         # Only zero entries can exceed the shift. The cap keeps them 0, and their gradients finite.
         return self.mantissa * excess.clamp(max=_log_of_largest(excess) / 2).exp()
+
+
+class _Power(Scaled):
+    """Numbers that are also known as `base ** power`, as a learner's are at a whole α.
+
+    Normalising the base instead cannot underflow either, and a traced training step is left with no exp or log.
+    Any other operation gives a plain `Scaled`.
+    """
+
+    base: Tensor | None = None
+    power = 1
+
+    @staticmethod
+    def of(numbers: Scaled, base: Tensor, power: int) -> _Power:
+        result = _Power(*numbers)
+        result.base, result.power = base, power
+        return result
+
+    def normalized(self, dims: tuple[int, ...]) -> tuple[Scaled, Callable[[], Tensor]]:
+        numbers, value = super().normalized(dims)
+        if self.base is None:
+            return numbers, value
+        largest = self.base.detach().amax(dims, keepdim=True)
+        base = self.base / torch.where(largest == 0, math.inf, largest)
+        weights = base**self.power
+        share = torch.where(largest == 0, 1, weights.sum(dims, keepdim=True)).reciprocal()
+        return _Power.of(numbers, base * share ** (1 / self.power), self.power), partial(torch.mul, weights, share)
+
+
+def _is_small_power(exponent: Tensor | float) -> bool:
+    return not isinstance(exponent, Tensor) and exponent in range(2, 32)
 
 
 def exp(log: Tensor) -> Scaled:

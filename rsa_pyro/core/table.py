@@ -119,7 +119,8 @@ class Table(Displayable):
         mantissa = self._padded_with(0, mantissa, reduced)
         dims = tuple(self.variables.index(variable) for variable in reduced)
         shape = [self.variables[dim].size if dim in dims else size for dim, size in enumerate(mantissa.shape)]
-        return Scaled(_expand(mantissa, tuple(shape)), scale, binary), dims
+        mantissa = _expand(mantissa, tuple(shape))
+        return self.numbers if mantissa is self.numbers.mantissa else Scaled(mantissa, scale, binary), dims
 
     def _padded_with(self, filler: float, tensor: Tensor, variables: Axes | None = None) -> Tensor:
         """A tensor laid out as this table, with `filler` in the padding, where arithmetic may have left anything."""

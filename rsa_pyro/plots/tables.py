@@ -16,7 +16,7 @@ _CHARACTER_INCHES = 0.085
 
 @styled()
 def plot_table(table: pd.DataFrame, title: str, quantity: str) -> Figure:
-    """Each row as bars, or as a line over many numeric columns; a heat map if there are many rows. NaN is left blank."""
+    """Each row as bars, or as a line over many numeric columns; a heat map for many rows. NaN is left blank."""
     rows = ", ".join(name for name in table.index.names if name)
     table = table.set_axis([", ".join(labels) for labels in table.index]).rename_axis(rows)
     table = table.where(np.isfinite(table))

@@ -106,6 +106,26 @@ def test_alpha_may_vary_with_a_variable():
     assert speaker.at(word="all", state="both").tensor.tolist() == pytest.approx([0.5, 0.8])
 
 
+def test_a_speaker_about_one_state_is_that_row():
+    for options in ({}, {"utility": literal().log() / 2}):
+        whole, row = (rsa.Speaker(literal(), alpha=3, about=about, **options) for about in (None, {"state": "both"}))
+        assert_close(row.tensor, whole.given(state="both").tensor)
+
+
+@pytest.mark.parametrize("alpha", [0, 1, 2, 5, 31])
+@pytest.mark.parametrize("seed", range(4))
+def test_alpha_as_a_number_and_as_a_tensor_agree(alpha, seed):
+    words, states = rsa.Variable("word", range(4)), rsa.Variable("state", range(3))
+    values, keep, direction = torch.rand(3, 4, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+    values = (values**20 * (keep > 0.45)).requires_grad_()
+    L0 = rsa.LiteralListener(rsa.Table(values, words, states), hears=words, prior=states)
+    results = [rsa.recurse(L0, 1, prior=states, alpha=a).tensor for a in (alpha, torch.tensor(float(alpha)))]
+    assert_close(*results)
+    gradients = [torch.autograd.grad((r * direction).sum(), values, retain_graph=True)[0] for r in results]
+    assert_close(*(gradient * values for gradient in gradients))
+    assert_close(*(gradient[values == 0] for gradient in gradients))
+
+
 def test_queries_by_label():
     size, colour = rsa.Variable("size", [1, 2.5]), rsa.Variable("colour", [{"red", "blue"}, ("a", 1)])
     joint = rsa.prior([size, colour], [[1, 4], [3, 2]])

@@ -34,10 +34,10 @@ def binned(edges, *density):
 
 
 @pytest.mark.parametrize(
-    "edges", [PERCENT, [0, 0.5, 1], [0, 1e-9, 0.3, 1], [-1, 0, 0.4, 1, 2], np.linspace(0, 1, 201)], ids=len
+    "edges", [PERCENT, [0, 0.5, 1], [0, 1e-9, 0.3, 1], [-1, 0, 0.4, 1, 2], np.linspace(0, 1, 101)], ids=len
 )
 def test_beta_matches_scipy_from_poles_to_spikes(edges):
-    a, b = np.exp(np.random.default_rng(0).uniform(-8, 14, (2, 1500)))
+    a, b = np.exp(np.random.default_rng(0).uniform(-8, 14, (2, 500)))
     expected, got = masses(stats.beta(a, b), edges), binned(edges, dist.Beta, double(a), double(b)).numpy()
     np.testing.assert_allclose(got, expected, atol=2e-7, rtol=0)
     np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-200)

@@ -13,7 +13,7 @@ import torch
 import rsa_pyro as rsa
 
 ALPHAS = [0, 0.4, 1, 1, 1, 2.7, 100, 1000]
-SEEDS = [*range(50), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(50, 700))]
+SEEDS = [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 700))]
 
 
 def random_model(seed):

@@ -83,7 +83,7 @@ def test_a_mistake_is_explained(message):
 
 
 def test_a_mistake_under_vmap_is_explained_too():
-    with pytest.raises(rsa.ModelError, match="L0's meaning.*negative"):
+    with pytest.raises(rsa.ModelError, match=r"L0's meaning.*negative"):
         torch.vmap(lambda values: literal(values).tensor)(torch.stack([torch.ones(3, 2), -torch.ones(3, 2)]))
 
 

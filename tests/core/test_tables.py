@@ -25,7 +25,6 @@ LONG = WIDE.rename_axis(index="word", columns="state").stack().rename("truth").r
         lambda word, unrelated=0, *, state=1: VALUES[word == "b"][state - 1],
         {"b": {2, 3}, "a": {1, 3}},
         {"a": {3: 1, 2: 0, 1: 1}, "b": torch.tensor(VALUES[1])},
-        {"a": rsa.tabulate({1, 3}, state), "b": state >= 2},
         {(w, s): VALUES[w == "b"][s - 1] for w in word for s in state},
         WIDE,
         WIDE.T,
@@ -38,19 +37,18 @@ LONG = WIDE.rename_axis(index="word", columns="state").stack().rename("truth").r
     ],
 )
 def test_every_form_of_a_meaning_gives_the_same_table(source):
-    table = rsa.tabulate({"a": source["a"], "b": source["b"]}, word) if holds_tables(source) else None
-    table = rsa.tabulate(source, word, state) if table is None else table
+    assert rsa.tabulate(source, word, state).to_tensor(word, state).tolist() == VALUES
+
+
+def test_entries_may_be_tables():
+    table = rsa.tabulate({"a": rsa.tabulate({1, 3}, state), "b": state >= 2}, word)
     assert table.to_tensor(word, state).tolist() == VALUES
-
-
-def holds_tables(source):
-    return isinstance(source, dict) and isinstance(source.get("a"), rsa.Table)
 
 
 def test_a_frame_whose_labels_fit_both_ways_must_say_which():
     said = rsa.Variable("said", state.values)
     frame = pd.DataFrame(np.tri(3), state.values, state.values)
-    with pytest.raises(rsa.ModelError, match="rows could be 'said' or 'state'.*rename_axis"):
+    with pytest.raises(rsa.ModelError, match=r"rows could be 'said' or 'state'.*rename_axis"):
         rsa.tabulate(frame, said, state)
     assert rsa.tabulate(frame.rename_axis("state"), said, state).tensor.tolist() == np.tri(3).T.tolist()
 

@@ -53,7 +53,7 @@ def test_gradients_are_never_lost():
     quick, alpha = rsa.jit(listener), torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
     quick(1.0)
     assert_close(*(torch.autograd.grad(model(alpha).tensor[0, 0], alpha) for model in (quick, listener)))
-    with torch.no_grad(), pytest.raises(rsa.ModelError, match="learnable tensor.*argument"):
+    with torch.no_grad(), pytest.raises(rsa.ModelError, match=r"learnable tensor.*argument"):
         rsa.jit(lambda shape: listener(alpha, shape))(2.0)
 
 
