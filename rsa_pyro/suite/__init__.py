@@ -23,7 +23,9 @@ MODELS: dict[str, type[Model]] = {
 __all__ = [
     "MODELS",
     "Generalization",
+    "Hyperbole",
     "InferredLexicon",
     "ReferenceGame",
+    "SoftReference",
     "WordLearning",
 ]

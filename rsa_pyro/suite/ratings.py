@@ -1,0 +1,26 @@
+"""Averaging the norms and elicited priors that some models take as fixed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rsa_pyro.data.table import as_counts, refuse
+
+
+def mean_by(frame: pd.DataFrame, keys: Sequence[str], column: str) -> dict:
+    """The mean of a column for each label, or tuple of labels. A row counts `count` times, if there is that column."""
+    weight = as_counts(frame, "count").to_numpy() if "count" in frame else np.ones(len(frame))
+    parts = pd.DataFrame({"total": frame[column].to_numpy() * weight, "weight": weight})
+    sums = parts.groupby([np.asarray(frame[key]) for key in keys]).sum().query("weight > 0")
+    return (sums["total"] / sums["weight"]).to_dict()
+
+
+def require_shares(frame: pd.DataFrame, column: str) -> None:
+    outside = (frame[column] < 0) | (frame[column] > 1)
+    refuse(frame, column, outside, "is not between 0 and 1. Rescale the column, so that its ends are 0 and 1.")
+
+
+def require_filled(frame: pd.DataFrame, *columns: str) -> None:
+    for column in columns:
+        refuse(frame, column, frame[column].isna() | (frame[column] == ""), "names nothing. Fill it in.")
