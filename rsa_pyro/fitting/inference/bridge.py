@@ -33,7 +33,7 @@ def add_evidence(density: Density, draws: Draws) -> None:
     """Give `draws` their log evidence, or a note that it cannot be had. This also runs the model's checks on them."""
     chains, length, dimension = draws.points.shape
     # The proposal is fitted to other draws than those that it is compared with, or the estimate would be biased.
-    fitted, held = (half[:, :: max(1, chains * length // 4000)] for half in draws.points.chunk(2, 1))
+    fitted, held = (half[:, :: max(1, chains * length // 2400)] for half in draws.points.chunk(2, 1))
     fitted, held = fitted.flatten(0, 1), held.flatten(0, 1)
     proposal: Mixture | Elliptical
     if dimension <= MOST_MIXTURE_DIMENSIONS:
@@ -41,7 +41,7 @@ def add_evidence(density: Density, draws: Draws) -> None:
             fitted, density.log_prob(fitted), torch.full((len(fitted),), 1 / len(fitted)), len(fitted) / 3
         )
     else:
-        some = fitted[torch.randperm(len(fitted))[:512]]
+        some = fitted[torch.randperm(len(fitted))[:384]]
         proposal = Elliptical(fitted.mean(0), Metric.fit(some, density.gradient(some)[1]))
     at_posterior, at_proposal = (density.log_prob(x) - proposal.log_prob(x) for x in (held, proposal.sample(len(held))))
 

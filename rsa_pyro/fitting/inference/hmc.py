@@ -15,10 +15,10 @@ from rsa_pyro.fitting.inference.draws import REMEDIES, Draws, Progress, converge
 from rsa_pyro.fitting.inference.metric import Metric
 from rsa_pyro.fitting.inference.smc import possible_prior_draws
 
-CHAINS = 16
 ACCEPTANCES = (0.8, 0.93, 0.985)  # each is aimed at once the last has led to divergences
 CLIMBING_WINDOWS, TUNING_WINDOWS = (6, 8, 10, 12), (16, 32)  # iterations between updates of the metric
 MOST_STEPS = 256
+PROBES = 64  # trajectories from which the number of steps is chosen
 DIVERGENT_ENERGY = 1000.0
 TOLERATED_DIVERGENCES = 0.001  # as a share of all trajectories
 
@@ -33,7 +33,7 @@ def hmc(density: Density, ess: float, progress: Progress) -> Draws:
     caution = 0
     for attempt in range(len(ACCEPTANCES)):
         chains.tune([window * 2**attempt for window in TUNING_WINDOWS], ACCEPTANCES[caution])
-        first = max(math.ceil(1.5 * ess / CHAINS), 200)
+        first = max(math.ceil(1.5 * ess / chains.count), 200)
         try:
             draws = converge(
                 density, chains.extend, first=first, most=first * 10 * (attempt + 1), ess=ess, progress=progress
@@ -106,10 +106,12 @@ class _State:
 class _Chains:
     def __init__(self, density: Density, progress: Progress) -> None:
         self.density, self.progress = density, progress
-        points = starting_points(density, CHAINS)
+        # Further chains cost little while the time goes to calling operations and not to their arithmetic.
+        self.count = 32 if density.work < 300_000 else 16 if density.work < math.inf else 4
+        points = starting_points(density, self.count)
         self.state = _State(points, *density.gradient(points))
         self.metric = Metric.diagonal((1 + self.state.gradient.nan_to_num(0, 0, 0).abs().mean(0)).rsqrt())
-        self.step_size = torch.full((CHAINS, 1), 0.25)
+        self.step_size = torch.full((self.count, 1), 0.25)
         self.steps = 6  # of the longest trajectory
         self.divergences: list[Tensor] = []
         self.trajectories = 0
@@ -137,9 +139,9 @@ class _Chains:
     def _transition(self) -> tuple[Tensor, Tensor]:
         """Move every chain once. Lengths vary, so that no direction can return to where it began every time."""
         steps = int(torch.randint(_shortest(self.steps), self.steps + 1, ()))
-        step_size = self.step_size * (0.7 + 0.45 * torch.rand(CHAINS, 1))
+        step_size = self.step_size * (0.7 + 0.45 * torch.rand(self.count, 1))
         proposal, chance, diverged = next(islice(self._trajectory(self.state, step_size), steps - 1, None))
-        self.state = proposal.where(torch.rand(CHAINS) < chance, self.state)
+        self.state = proposal.where(torch.rand(self.count) < chance, self.state)
         return chance, diverged
 
     def _window(self, iterations: int, acceptance: float, *, together: bool) -> _State:
@@ -163,11 +165,13 @@ class _Chains:
             heights = recent.log_prob.mean(0)
             # A chain far below the rest is late, or caught on a bump that holds no mass.
             well = heights >= heights.median() - 10 - 3 * math.sqrt(self.density.dimension)
-            source = torch.where(well, torch.arange(CHAINS), torch.multinomial(well.double(), CHAINS, replacement=True))
+            source = torch.where(
+                well, torch.arange(self.count), torch.multinomial(well.double(), self.count, replacement=True)
+            )
             self.state, self.step_size = self.state[source], self.step_size[source]
             points, gradients = recent.points[:, well].flatten(0, 1), recent.gradient[:, well].flatten(0, 1)
             self.metric = Metric.fit(points, gradients.nan_to_num(0, 0, 0), correlated=done > 1)
-        self.step_size = self.step_size.median().expand(CHAINS, 1)
+        self.step_size = self.step_size.median().expand(self.count, 1)
 
     def tune(self, windows: list[int], acceptance: float) -> None:
         """Fit the metric, the step size and the number of steps."""
@@ -191,7 +195,7 @@ class _Chains:
             standard = (x - centre) / spread
             return torch.cat([standard, standard.abs()], 1)
 
-        start = self.state[torch.arange(3 * CHAINS) % CHAINS]
+        start = self.state[torch.arange(PROBES) % self.count]
         origin, variance = features(start.points), features(points).var(0).clamp(min=1e-12)
         jumps: list[Tensor] = []  # one minus the autocorrelation, by number of steps
         best, best_rate = 1, 0.0
@@ -202,20 +206,21 @@ class _Chains:
             jump = torch.stack(jumps[_shortest(steps) - 1 :]).mean(0)
             slowest = float(jump.topk(1 + len(jump) // 100, largest=False).values.mean().clamp(max=1))
             rate = slowest / (2 - slowest) / (steps + _shortest(steps) + 1)
-            if rate > best_rate:
-                best, best_rate = steps, rate
-            if steps >= min(1.3 * best + 3, MOST_STEPS):
+            best_rate = max(best_rate, rate)
+            if rate >= 0.9 * best_rate:  # of nearly equal lengths, the longest brings R-hat down soonest
+                best = steps
+            if steps >= min(1.2 * best + 2, MOST_STEPS):
                 break
         return best
 
     def extend(self, iterations: int) -> Tensor:
-        allowed = TOLERATED_DIVERGENCES * (self.trajectories + CHAINS * iterations)
+        allowed = TOLERATED_DIVERGENCES * (self.trajectories + self.count * iterations)
         visited = []
         for _ in range(iterations):
             origins = self.state.points
             _, diverged = self._transition()
             visited.append(self.state.points)
-            self.trajectories += CHAINS
+            self.trajectories += self.count
             if diverged.any():
                 self.divergences.append(origins[diverged])
                 if sum(map(len, self.divergences)) > allowed:

@@ -11,9 +11,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-NOISE = 0.9
-MIX = 0.5
-
 
 @dataclass(frozen=True)
 class Metric:
@@ -45,11 +42,11 @@ class Metric:
         variances, directions = torch.linalg.eigh(half @ half.T)
         stretch = variances.clamp(min=1e-20).sqrt()
         # Smaller stretches arise by chance.
-        notable = torch.maximum(stretch, 1 / stretch) > 1 + NOISE * (dimension / n) ** 0.5
+        notable = torch.maximum(stretch, 1 / stretch) > 1 + 0.9 * (dimension / n) ** 0.5
         directions, stretch = basis @ directions[:, notable], stretch[notable]
         # A parameter with a long flat tail spreads further than its gradients say, and would be the last to mix.
         excess = x.std(0) / (1 + directions.square() @ (stretch.square() - 1)).sqrt()
-        return cls(scale * (excess / 1.15).clamp(min=1) ** MIX, directions, stretch)
+        return cls(scale * (excess / 1.15).clamp(min=1).sqrt(), directions, stretch)
 
     def _stretched(self, x: Tensor, by: Callable[[Tensor], Tensor]) -> Tensor:
         return torch.addmm(x, x @ self.directions * (by(self.stretch) - 1), self.directions.T)
