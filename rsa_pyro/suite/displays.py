@@ -15,13 +15,18 @@ from rsa_pyro.fitting.labels import distinct
 
 
 class Phrases:
-    """One spelling for each set of features, whatever their letter case, spacing and order."""
+    """One spelling for each set of features, the first that was seen, whatever their letter case, spacing and order.
+
+    A single letter keeps its case, since "A" and "a" are more likely two stimuli than one.
+    """
 
     def __init__(self) -> None:
+        self._features: dict[str, str] = {}
         self._spellings: dict[frozenset[str], str] = {}
 
     def __call__(self, text: object) -> str:
-        features = str(text).casefold().split()
+        words = str(text).split()
+        features = [self._features.setdefault(word.casefold() if len(word) > 1 else word, word) for word in words]
         return self._spellings.setdefault(frozenset(features), " ".join(features))
 
     def listed(self, text: object) -> list[str]:

@@ -77,6 +77,19 @@ def test_case_spacing_and_order_make_no_difference():
     assert evidence(messy.iloc[::-1]) == pytest.approx(evidence(COUNTS))
 
 
+def test_labels_keep_their_spelling():
+    trials = pd.DataFrame(
+        {"role": ["listener"], "objects": "NA 007|None 007|A|a", "prompt": "007", "response": "na 007"}
+    )
+    cells = rsa.fit(ReferenceGame(depth=0), trials, fix={"lapse": 0}).check().cells
+    assert dict(zip(cells["option"], cells["predicted"], strict=True)) == {
+        "A": 0,
+        "NA 007": 0.5,
+        "None 007": 0.5,
+        "a": 0,
+    }
+
+
 def test_an_object_that_nobody_picked_stays_possible():
     fit = rsa.fit(ReferenceGame(), COUNTS.iloc[:-1], fix={"alpha": 1, "lapse": 0})
     asked = fit.predict(COUNTS.iloc[6:7].drop(columns="response")).set_index("option")["predicted"]
