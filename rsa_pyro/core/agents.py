@@ -16,6 +16,8 @@ from rsa_pyro.core.utility import LogTable
 from rsa_pyro.core.variable import Variable
 from rsa_pyro.errors import ConvergenceError, ModelError
 
+_LARGE = 2**18
+
 Prior = Conditional | Variables
 """A distribution, or just the variables, which stand for a flat one."""
 
@@ -154,10 +156,13 @@ def fixed_point(
 
 def _product(table: Table, factor: Table, owner: str) -> Table:
     """Multiply by a smaller table of weights."""
-    if table.numbers.binary:
-        # The logarithm of the small table now saves that of the product at the next level.
-        factor = Table(factor.numbers.logarithmic(), *factor.variables)
     variables, (first, second) = align(table, factor, owner=owner)
+    entries = math.prod(map(max, first.shape, second.shape))
+    # A logarithm of a small table now saves that of the product at the next level.
+    if entries > max(_LARGE, 4 * math.prod(first.shape), 4 * math.prod(second.shape)):
+        first = first.logarithmic()
+    if first.binary:
+        second = second.logarithmic().compacted() if entries > _LARGE else second.logarithmic()
     return Table(first.times(second), *variables)
 
 

@@ -63,6 +63,12 @@ class Scaled(NamedTuple):
             filled, mantissa = self.mantissa + zero, live
         return Scaled(mantissa, _add(self.scale, filled.log()), binary=True)
 
+    def compacted(self) -> Scaled:
+        """A logarithmic form with no zeros needs no mask, and so does not spread one over a product."""
+        if self.scale is None or not torch.func.debug_unwrap(self.mantissa.amin() > 0).all():
+            return self
+        return Scaled(self.scale.new_ones([1] * self.scale.ndim), self.scale.expand(self.shape), binary=True)
+
     def times(self, other: Scaled) -> Scaled:
         return Scaled(self.mantissa * other.mantissa, _add(self.scale, other.scale), self.binary and other.binary)
 

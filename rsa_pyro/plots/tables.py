@@ -29,7 +29,8 @@ def plot_table(table: pd.DataFrame, title: str, quantity: str) -> Figure:
         if rows:
             # Listed by hand, since matplotlib leaves out a label that starts with an underscore.
             handles = axes.containers or axes.lines
-            axes.legend(handles, table.index, title=rows, loc="upper left", bbox_to_anchor=(1, 1))
+            labels = [f"{label} (no answer)" if blank else label for label, blank in table.isna().all(axis=1).items()]
+            axes.legend(handles, labels, title=rows, loc="upper left", bbox_to_anchor=(1, 1))
     else:
         margin = _CHARACTER_INCHES * min(60, max(map(len, table.index)))
         figure = new_figure(min(10, 3 + 0.55 * table.shape[1]) + margin, min(9, 2 + 0.3 * len(table)))

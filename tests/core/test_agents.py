@@ -150,6 +150,24 @@ def test_second_derivatives_match_finite_differences():
     assert torch.autograd.gradgradcheck(probability, inputs)
 
 
+@pytest.mark.parametrize("least", [0, 0.1])
+def test_a_large_product_agrees_with_its_slices(least):
+    x, theta, item = rsa.Variable("x", range(60)), rsa.Variable("theta", range(50)), rsa.Variable("item", range(50))
+    meaning = rsa.tabulate({"some": True, "all": x >= theta}, word)
+    weights = (torch.arange(3000).reshape(50, 60) % 7 + least).double().requires_grad_()
+
+    def answer(prior):
+        speaker = rsa.Speaker(rsa.LiteralListener(meaning, hears=word, prior=prior), alpha=3, cost={"all": 1})
+        return rsa.Listener(speaker, prior=prior * rsa.uniform(theta)).given(word="all").mean(x)
+
+    ours, expected = (
+        answer(rsa.prior(x, weights, given=item)).at(item=7).tensor,
+        answer(rsa.prior(x, weights[7])).tensor,
+    )
+    assert_close(ours, expected)
+    assert_close(torch.autograd.grad(ours, weights), torch.autograd.grad(expected, weights))
+
+
 def crowded_model(thing, word, weight, variant):
     """Its arithmetic leaves negative numbers and 0 / 0 in any padding."""
     size = rsa.tabulate(lambda thing: len(thing), thing)
