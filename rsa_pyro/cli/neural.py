@@ -49,8 +49,16 @@ def neural() -> None:
 @click.option("--alternatives", **_choice("speaker", "smc", "observed"), help="What else could have been said.")
 @click.option("--alpha", default=8.0, metavar="A", help="Rationality of the speaker whom L1 imagines.")
 @click.option("--objective", **_choice("likelihood", "reward"), help="Learn from the target, or from success alone.")
+@click.option("--shrinkage", default=0.03, metavar="X", help="Penalty that keeps meanings from saturating.")
 @click.option("--unit", type=click.Choice(["word", "character"]), show_default="word", help="What the networks read.")
 @click.option("--word-vectors", type=_PATH, metavar="FILE", help="Pretrained vectors in GloVe's text format.")
+@click.option(
+    "--dropout",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="P",
+    show_default="0",
+    help="In the factored meaning.",
+)
 @_features
 @click.option("--steps", type=int, metavar="N", show_default="8 epochs, and at least 200")
 @click.option("--batch-size", default=128, metavar="N")
@@ -148,7 +156,7 @@ def evaluate(
         summary = accuracies(predictions, groups)
         if staged:
             write_csv(summary, staged / "summary.csv")
-            write_csv(predictions.join(rounds.info, rsuffix=" (corpus)"), staged / "predictions.csv")
+            write_csv(rounds.info.assign(**predictions), staged / "predictions.csv")
     print_table(summary, title=f"Accuracy on the {split} split" if split else "Accuracy", digits=4)
     if unknown := sum(bool(listener.unknown_words(text)) for text in rounds.utterances):
         warn(f"{unknown:,} of {len(rounds):,} utterances have a word that the model does not know.")

@@ -118,7 +118,7 @@ class IncrementalSpeaker:
     def _search(
         self, log_s0: Tensor, state: Any, present: Tensor, targets: Tensor, symbol: Variable, width: int, sample: bool
     ) -> list[tuple[str, float, bool]]:
-        """Beam search in all these contexts at once. Each hypothesis has its own belief, and its own rows of the state."""
+        """Beam search in all these contexts at once. Each hypothesis has its own belief and rows of the state."""
         thing = Variable("object", range(present.shape[1]))
         context = torch.arange(len(present))
         written, score = context.new_zeros(len(context), 0), log_s0.new_zeros(len(context))

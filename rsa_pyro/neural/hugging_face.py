@@ -1,5 +1,6 @@
 """A causal language model from Hugging Face as S0. It needs `pip install "rsa-pyro[transformers]"`."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from os import PathLike
@@ -42,6 +43,8 @@ class HuggingFaceModel:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load {name} as a causal language model. Check its name. ({error})") from error
         self.prompt, self.max_length = prompt, max_length
+        # transformers is renaming this argument, and the name that a model does not know would be ignored.
+        self._cache_name = "cache" if "cache" in inspect.signature(self.model.forward).parameters else "past_key_values"
         tokens = self.tokenizer.batch_decode([[number] for number in range(len(self.tokenizer))])
         ends = {number for number, token in enumerate(tokens) if re.search(stop, token)}
         self.ends = sorted(ends | {self.tokenizer.eos_token_id} - {None})
@@ -67,11 +70,10 @@ class HuggingFaceModel:
     @torch.no_grad()
     def _read(self, tokens: Tensor, mask: Tensor, cache: Any) -> tuple[Tensor, Any]:
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        output = self.model(
-            tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True, logits_to_keep=1
-        )
+        options = {"attention_mask": mask, "position_ids": positions, self._cache_name: cache}
+        output = self.model(tokens, use_cache=True, logits_to_keep=1, **options)
         # Some models have more outputs than their tokenizer has tokens.
-        return output.logits[:, -1, : len(self.tokenizer)].log_softmax(1), (mask, output.past_key_values)
+        return output.logits[:, -1, : len(self.tokenizer)].log_softmax(1), (mask, output[self._cache_name])
 
     def text(self, symbols: Sequence[int]) -> str:
         return self.tokenizer.decode(list(symbols), skip_special_tokens=True).strip()

@@ -134,7 +134,7 @@ class IncrementalRSA:
         return pd.DataFrame(rows, pd.Index(self._split(heard), name="symbol"), list(self.referent))
 
     def utterance_speaker(self) -> Conditional:
-        """S1(utterance | referent), the product over an utterance's symbols. Listeners and fits take it as any speaker."""
+        """S1(utterance | referent), the product over an utterance's symbols. A `Listener` takes it as any speaker."""
         reached = {position for positions in self._tree[()].values() for position in positions}
         log_probs = [as_table(0.0 if position in reached else -torch.inf) for position in range(self.utterance.size)]
         for prefix, following in self._tree.items():

@@ -60,9 +60,10 @@ class NeuralListener:
             raise ModelError("L1 needs alternatives, and this listener has none. Train with them, or ask for L0.")
         return level
 
-    @property
-    def levels(self) -> tuple[str, ...]:
-        return LEVELS if self.alternatives else LEVELS[:1]
+    def _levels(self, space: Space) -> tuple[str, ...]:
+        """L1 needs alternatives, and a speaker has none for objects of another domain."""
+        speaker = getattr(self.alternatives, "speaker", None)
+        return LEVELS if self.alternatives and getattr(speaker, "space", space) == space else LEVELS[:1]
 
     def _log_meanings(self, said: np.ndarray, contexts: Contexts) -> Tensor:
         if contexts.space == self.space or contexts.space.part != self.space:
@@ -74,17 +75,15 @@ class NeuralListener:
         total = Table(by_cell, part := Variable("part", range(parts))).exp().sum(part)
         return total.log().tensor - math.log(parts)
 
-    def _literal(self, said: np.ndarray, contexts: Contexts) -> Conditional:
-        """L0(object | utterance) over positions, with the contexts as its batch."""
-        meanings = self._log_meanings(said, contexts).permute(1, 2, 0).contiguous()
-        utterance, thing = Variable("utterance", range(said.shape[1])), Variable("object", range(meanings.shape[1]))
-        return LiteralListener(Table(meanings, utterance, thing).exp(), hears=utterance, prior=thing)
-
-    def agent(self, utterances: np.ndarray, contexts: Contexts, alternatives: np.ndarray | None = None) -> Conditional:
-        """L0, or L1 given alternatives of shape (contexts, choices), once it has heard each context's utterance."""
+    def weigh(self, utterances: np.ndarray, contexts: Contexts, alternatives: np.ndarray | None = None) -> Tensor:
+        """log M of shape (contexts, choices, objects), where the first choice is each context's utterance."""
         heard = utterances[:, None]
-        listener = self._literal(heard if alternatives is None else np.hstack([heard, alternatives]), contexts)
-        if alternatives is not None:
+        return self._log_meanings(heard if alternatives is None else np.hstack([heard, alternatives]), contexts)
+
+    def agent(self, log_meanings: Tensor) -> Conditional:
+        """The listener who has heard the first choice of `weigh`: L1 if there are others, and else L0."""
+        listener = _literal_listener(log_meanings)
+        if log_meanings.shape[1] > 1:
             listener = Listener(Speaker(listener, alpha=self.alpha), prior=listener.over)
         return listener.given(utterance=0)
 
@@ -105,7 +104,7 @@ class NeuralListener:
         assert self.alternatives is not None
 
         def literal(said: np.ndarray, contexts: Contexts) -> Tensor:
-            return self._literal(said, contexts).log().tensor.permute(2, 0, 1)
+            return _literal_listener(self._log_meanings(said, contexts)).log().tensor.permute(2, 0, 1)
 
         drawn = []
         for rows in self._batches(contexts, "L1"):
@@ -117,14 +116,11 @@ class NeuralListener:
     @torch.no_grad()
     def answer(self, utterances: np.ndarray, contexts: Contexts, alternatives: np.ndarray | None = None) -> Tensor:
         """The probabilities of `agent`, of shape (contexts, objects), worked out a batch at a time."""
-        return torch.cat(
-            [
-                self.agent(
-                    utterances[rows], contexts[rows], None if alternatives is None else alternatives[rows]
-                ).tensor.T
-                for rows in self._batches(contexts, "L0" if alternatives is None else "L1")
-            ]
-        )
+        answers = []
+        for rows in self._batches(contexts, "L0" if alternatives is None else "L1"):
+            others = None if alternatives is None else alternatives[rows]
+            answers.append(self.agent(self.weigh(utterances[rows], contexts[rows], others)).tensor.T)
+        return torch.cat(answers)
 
     def probabilities(
         self,
@@ -152,7 +148,7 @@ class NeuralListener:
         require_count("draws", draws)
         context = encode_contexts([objects], self.encoder, lambda _: "The context")
         columns = {"meaning": self.meanings([utterance], context.objects)[0]}
-        for level in self.levels:
+        for level in self._levels(context.space):
             copies = context[[0] * draws]
             columns[level] = self.probabilities([utterance] * draws, copies, level=level, seed=seed).mean(0)
         return pd.DataFrame({"object": list(objects)} | {name: each.double().numpy() for name, each in columns.items()})
@@ -163,7 +159,7 @@ class NeuralListener:
         `options` are `draws`, `seed` and `progress`, as for `probabilities`.
         """
         columns: dict[str, Any] = {"utterance": corpus.utterances, "target": corpus.targets.numpy()}
-        for level in self.levels:
+        for level in self._levels(corpus.contexts.space):
             answers = self.probabilities(corpus.utterances, corpus.contexts, level=level, **options)
             columns[level] = corpus.credit(answers)
             columns[f"{level}_target"] = answers.gather(1, corpus.targets[:, None])[:, 0].double().numpy()
@@ -206,6 +202,14 @@ class NeuralListener:
         """The words that a built-in meaning has not learned, and so cannot tell apart."""
         embeddings = [part for part in self.meaning.modules() if isinstance(part, Words)]
         return [word for words in embeddings[:1] for word in words.vocabulary.unknown(utterance)]
+
+
+def _literal_listener(log_meanings: Tensor) -> Conditional:
+    """L0(object | utterance) over positions, with the contexts as its batch."""
+    _, choices, objects = log_meanings.shape
+    utterance, thing = Variable("utterance", range(choices)), Variable("object", range(objects))
+    meaning = Table(log_meanings.permute(1, 2, 0).contiguous(), utterance, thing).exp()
+    return LiteralListener(meaning, hears=utterance, prior=thing)
 
 
 def accuracies(predictions: pd.DataFrame, groups: pd.Series | None = None) -> pd.DataFrame:

@@ -4,6 +4,7 @@ Any torch module is a meaning if `module(utterances, objects)` takes a list of n
 and returns n scores. M is the score's sigmoid.
 """
 
+import inspect
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -122,6 +123,9 @@ def new_meaning(
 ) -> nn.Module:
     """An untrained built-in meaning for the words and objects of a corpus."""
     require_choice("meaning", name, MEANINGS)
+    allowed = list(inspect.signature(MEANINGS[name]).parameters)[2:]
+    for option in sizes:
+        require_choice(f"An option of the {name} meaning", option, [*allowed, "unit", "word_vectors"])
     vocabulary = Vocabulary(unit=unit).extended(list(corpus.utterances))
     vectors = {} if word_vectors is None else read_word_vectors(word_vectors, vocabulary.symbols)
     if vectors:

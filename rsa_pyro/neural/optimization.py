@@ -44,7 +44,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Run:
-    """One model's training. Its progress is kept in `folder`, under a name that depends on all its data and settings."""
+    """One model's training. Its progress is kept in `folder`, under a name that depends on its data and settings."""
 
     name: str
     schedule: Schedule

@@ -10,6 +10,7 @@ import pyro
 import torch
 from torch import Tensor, nn
 
+from rsa_pyro.core import Conditional
 from rsa_pyro.data.datasets.corpus import BETWEEN_MESSAGES
 from rsa_pyro.errors import InputError
 from rsa_pyro.learning import play, surrogate_reward
@@ -26,11 +27,32 @@ from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.text import Vocabulary, tokenize
 
 SOURCES = ("speaker", "smc", "observed")
-OBJECTIVES = ("likelihood", "reward")
 _USUAL_LENGTH = {"word": 12, "character": 30}
 # With reward alone, each guess's baseline is the mean reward of the round's other guesses.
 _GUESSES = 8
+_NEAREST_TO_TRUE = 1e-30
 _DEFAULT = Schedule()
+
+
+def _likelihood(listener: Conditional, targets: Tensor) -> Tensor:
+    return listener.distribution().log_prob(targets).mean()
+
+
+def _reward(listener: Conditional, targets: Tensor) -> Tensor:
+    def game() -> Tensor:
+        with pyro.plate("guesses", _GUESSES, dim=-2):
+            return listener("guess") == targets
+
+    return surrogate_reward(play(game, (_GUESSES, len(targets))), "leave-one-out").mean()
+
+
+def _saturation(log_meanings: Tensor) -> Tensor:
+    """−log M (1 − M) for each round's truest object. Its slope survives where the sigmoid's has vanished."""
+    truest = log_meanings.amax(1).clamp(max=-_NEAREST_TO_TRUE)
+    return -(truest + (-truest.expm1()).log()).mean()
+
+
+OBJECTIVES = {"likelihood": _likelihood, "reward": _reward}
 
 
 def train(
@@ -41,6 +63,7 @@ def train(
     alternatives: str | Alternatives | None = "speaker",
     alpha: float = 8.0,
     objective: str = "likelihood",
+    shrinkage: float = 0.03,
     validation: Corpus | None = None,
     schedule: Schedule = _DEFAULT,
     seed: int = 0,
@@ -54,6 +77,8 @@ def train(
         meaning: "factored", "conditioned", a torch module, or a trained listener to fine-tune. It is not changed.
         alternatives: "speaker", "smc" or "observed", to learn them from the corpus; a source; or None, for L0 alone.
         objective: "likelihood" of the target, or the "reward" of sampled guesses, which is all that is then seen.
+        shrinkage: the weight of a penalty that keeps the truest object's meaning away from 0 and 1. Without it, a word
+            that has once become fully true of two kinds of object gets no gradient to tell them apart.
         validation: rounds on which the best checkpoint is chosen. By default, some of the corpus are held out.
         checkpoint: a folder for the run's progress. The same call then resumes where it was interrupted.
         architecture: for a new built-in meaning, `unit`, `word_vectors`, `width`, `embedding` and `dropout`.
@@ -61,6 +86,7 @@ def train(
     require_choice("level", level, LEVELS)
     require_choice("objective", objective, OBJECTIVES)
     require_number("alpha", alpha, may_be_zero=True)
+    require_number("shrinkage", shrinkage, may_be_zero=True)
     corpus, validation = _with_validation(corpus, validation, seed)
     with seeded(seed, "weights"):
         module, space = _starting_point(meaning, corpus, architecture)
@@ -81,16 +107,10 @@ def train(
         return listener.draw_alternatives(contexts) if ready is None else ready[rows]
 
     def loss(rows: np.ndarray) -> Tensor:
-        contexts, targets = corpus.contexts[rows], corpus.targets[rows]
-        agent = listener.agent(corpus.utterances[rows], contexts, others(contexts, cached, rows))
-        if objective == "likelihood":
-            return -agent.distribution().log_prob(targets).mean()
-
-        def game() -> Tensor:
-            with pyro.plate("guesses", _GUESSES, dim=-2):
-                return agent("guess") == targets
-
-        return -surrogate_reward(play(game, (_GUESSES, len(rows))), "leave-one-out").mean()
+        contexts = corpus.contexts[rows]
+        log_meanings = listener.weigh(corpus.utterances[rows], contexts, others(contexts, cached, rows))
+        success = OBJECTIVES[objective](listener.agent(log_meanings), corpus.targets[rows])
+        return shrinkage * _saturation(log_meanings[:, 0]) - success
 
     def score() -> float:
         # The chance of the target under the listener's own guess: like accuracy, but smooth on few rounds.
@@ -104,7 +124,7 @@ def train(
         len(corpus),
         loss,
         score,
-        run.checkpoint(listener, corpus.digest(), validation.digest(), objective),
+        run.checkpoint(listener, corpus.digest(), validation.digest(), objective, str(shrinkage)),
     )
     return replace(listener, history=history)
 

@@ -37,7 +37,7 @@ def plot_color_meanings(meanings: pd.DataFrame) -> Figure:
         image = pixels.reshape(len(saturations), len(hues), 4)
         axes.imshow(image, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
         best = points.iloc[points["meaning"].argmax()]
-        axes.plot(best["hue"], best["saturation"], "o", color="black", markeredgecolor="white", clip_on=False)
+        axes.plot(best["hue"], best["saturation"], "o", color="black", markeredgecolor="white", clip_on=False, zorder=3)
         axes.set(title=shorten(str(utterance), 26, placeholder="…"), xticks=[0, 120, 240])
         axes.grid(False)
     for axes in grid[panels.ngroups :]:

@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from rsa_pyro import neural
+from rsa_pyro.cli import main
+from rsa_pyro.neural import optimization
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, ["neural", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+@pytest.fixture
+def file(rounds, tmp_path):
+    splits = ["train"] * 8 + ["dev", "test"]
+    lines = [
+        each | {"split": splits[at % 10], "condition": f"=of {len(each['objects'])}"} for at, each in enumerate(rounds)
+    ]
+    (tmp_path / "rounds.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return tmp_path / "rounds.jsonl"
+
+
+@pytest.fixture
+def model(listener, speaker, tmp_path):
+    neural.save(listener, tmp_path / "model" / "listener.safetensors")
+    neural.save(speaker, tmp_path / "model" / "speaker.safetensors")
+    return tmp_path / "model"
+
+
+def test_evaluate(model, file, tmp_path):
+    assert "dev split" in run("evaluate", model, file)
+    assert "test split" in run(
+        "evaluate", model, file, "--split", "test", "--by", "Condition", "--out", tmp_path / "out"
+    )
+    summary, predictions = (pd.read_csv(tmp_path / "out" / name) for name in ("summary.csv", "predictions.csv"))
+    assert summary["condition"].tolist() == ["all", "'=of 2", "'=of 3", "'=of 4"]
+    assert summary.loc[0, ["rounds", "L1"]].tolist() == [len(predictions), pytest.approx(predictions["L1"].mean())]
+    assert set(predictions["split"]) == {"test"}
+
+
+def test_interpret_and_describe(model):
+    assert "does not know 'azure'" in run("interpret", model, "azure blue", "red", "blue")
+    assert run("describe", model, "red|lime", "blue", "--target", "lime").strip() in ("green", "the green one")
+
+
+def test_mistakes_exit_2(model, file, tmp_path):
+    assert "is empty" in run("interpret", model, "", "red", "blue", code=2)
+    assert "from 0 to 1" in run("describe", model, "red", "blue", "--target", "2", code=2)
+    assert "does not hold a speaker" in run("describe", model / "listener.safetensors", "red", "blue", code=2)
+    assert "no column 'age'" in run("evaluate", model, file, "--by", "age", code=2)
+    assert "already holds results" in run("train", file, "--out", model, code=2)
+    assert "Cannot read" in run("train", file, "--word-vectors", tmp_path / "none", "--out", tmp_path / "new", code=2)
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.slow
+def test_train_resumes_and_fine_tunes(file, tmp_path, monkeypatch):
+    command, saved = ("train", file, "--steps", 40, "--out", out := tmp_path / "out"), []
+    write = optimization.write_file
+
+    def write_then_interrupt(path, *content):
+        write(path, *content)
+        saved.append(path.name.split("-")[0])
+        if saved.count("listener") == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(optimization, "write_file", write_then_interrupt)
+    run(*command, code=130)
+    assert "has not finished" in run("interpret", out, "red", "red", "blue", code=2)
+    assert "Resuming" in run(*command)
+    assert saved == ["speaker"] * 10 + ["listener"] * 10
+    assert sorted(each.name for each in out.glob("[!.]*")) == [
+        "listener.safetensors",
+        "report.html",
+        "speaker.safetensors",
+        "summary.csv",
+    ]
+    assert pd.read_csv(out / "summary.csv").loc[0, "L1"] > 0.8
+    run("train", file, "--from", out, "--alternatives", "observed", "--steps", 1, "--out", tmp_path / "tuned")
+    assert pd.read_csv(tmp_path / "tuned" / "summary.csv").loc[0, "L1"] > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", ["incremental", "neural_semantics"])
+def test_reduced_analyses_meet_their_requirements(real_data, study, tmp_path):
+    script = Path(__file__).parents[2] / "analysis" / f"{study}.py"
+    done = subprocess.run([sys.executable, script, "--reduced", "--out", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (pd.read_csv(tmp_path / "results.csv")["verdict"] == "ok").sum() > 40
