@@ -20,7 +20,8 @@ from rsa_pyro.errors import ModelError
 # A rough model of a traced call. It stands in for a timing, so that the same job always takes the same path.
 _SECONDS_PER_STEP = 2e-6
 _SECONDS_PER_ELEMENT = 2e-10
-_SECONDS_TO_COMPILE = 10
+_SECONDS_TO_START_COMPILING = 5
+_SECONDS_TO_COMPILE_A_STEP = 0.02
 
 
 class UntraceableError(ModelError):
@@ -112,7 +113,8 @@ class Program:
 
     def compile_if_repaid(self, calls: int) -> Program:
         """Compile if that many calls would otherwise take longer than compiling does."""
-        return self.compile() if calls * self.seconds() > _SECONDS_TO_COMPILE else self
+        cost = _SECONDS_TO_START_COMPILING + len(self.tape.steps) * _SECONDS_TO_COMPILE_A_STEP
+        return self.compile() if calls * self.seconds() > cost else self
 
 
 class _Loop(Program):

@@ -16,7 +16,7 @@ from rsa_pyro.learning.comparison import Comparison
 from rsa_pyro.learning.games import LewisGame, SignallingGame, TeacherGame
 from rsa_pyro.learning.lexicon import Learner, Lexicon, require_reasoning
 from rsa_pyro.learning.options import require_choice, require_count, require_number
-from rsa_pyro.learning.training import BYTES_PER_PARAMETER_IN_A_STEP, Progress, train
+from rsa_pyro.learning.training import BYTES_PER_PARAMETER_IN_A_STEP, Progress, block_width, train
 
 KINDS = ("literal", "pragmatic")
 MIXED_PAIRS = ("literal-pragmatic", "pragmatic-literal")
@@ -69,9 +69,9 @@ class Experiment:
         # Results are held by the trainer, joined, and copied again for tables and files.
         kept = 16 * self.runs * len(self.learners) * (2 * entries + 4 * self.n_epochs)
         require_memory(
-            kept + entries * self.depth * BYTES_PER_PARAMETER_IN_A_STEP,
+            kept + block_width(self.runs, entries) * entries * self.depth * BYTES_PER_PARAMETER_IN_A_STEP,
             f"{self.runs:,} runs of {self.n_epochs:,} epochs with {self.states:,} states",
-            "Use fewer states, runs or epochs.",
+            "Use fewer states, runs or epochs, or less depth.",
         )
 
     @property

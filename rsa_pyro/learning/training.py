@@ -132,6 +132,18 @@ def train(
     return Training(game, parameters, trainer.reward[:, :runs], curves, path)
 
 
+def block_width(runs: int, parameters: int, device: str = "cpu") -> int:
+    """How many runs are trained together. If that leaves spare runs in the last block, they are dropped."""
+    fitting = min(_BLOCK_PARAMETERS[device] // parameters, _BLOCK_RUNS[device])
+    widest = max(_LANES, fitting // _LANES * _LANES) if fitting else 1
+    width = _parts(runs, _parts(runs, widest))
+    return _parts(width, _LANES) * _LANES if width > _LANES // 2 else width
+
+
+def _parts(whole: int, part: int) -> int:
+    return -(-whole // part)
+
+
 @dataclass
 class _Trainer:
     """Runs are trained in equal blocks. Their width, and each one's random numbers, never depend on the workers."""
@@ -149,12 +161,8 @@ class _Trainer:
         self.game = self.step.game
         self.size = sum(value.numel() for value in self.game.initial.values())
         self.steps = self.epoch_size // self.step.batch_size
-        fitting = min(_BLOCK_PARAMETERS[self.device.type] // self.size, _BLOCK_RUNS[self.device.type])
-        widest = max(_LANES, fitting // _LANES * _LANES) if fitting else 1
-        self.width = -(-self.runs // -(-self.runs // widest))
-        if self.width > _LANES // 2:
-            self.width = -(-self.width // _LANES) * _LANES  # The spare runs are dropped at the end.
-        self.blocks = -(-self.runs // self.width)
+        self.width = block_width(self.runs, self.size, self.device.type)
+        self.blocks = _parts(self.runs, self.width)
         self.program: Program | None = None
 
     def require_room(self, workers: int) -> None:

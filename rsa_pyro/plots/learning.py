@@ -8,8 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from rsa_pyro.plots.style import PALETTE, new_figure, styled
 
-_KINDS = ["literal", "pragmatic", "literal-pragmatic", "pragmatic-literal"]
-_COLOURS = dict(zip(_KINDS, PALETTE, strict=False))
+_COLOURS = {
+    "literal": PALETTE[0],
+    "pragmatic": PALETTE[1],
+    "literal-pragmatic": PALETTE[2],
+    "pragmatic-literal": PALETTE[4],
+}
 _MOST_NEW_INPUTS = 4
 
 
@@ -67,7 +71,9 @@ def plot_lexica(lexica: pd.DataFrame, new_guesses: pd.DataFrame | None = None) -
     kinds, agents = lexica["trained"].unique(), lexica["agent"].unique()
     widths = [3.4] * len(agents) + ([] if new_guesses is None else [4.2])
     figure = new_figure(sum(widths), 2.9 * len(kinds))
-    grid = figure.subplots(len(kinds), len(widths), squeeze=False, width_ratios=widths)
+    grid = figure.subplots(
+        len(kinds), len(widths), squeeze=False, width_ratios=widths, gridspec_kw={"wspace": 0.06, "hspace": 0.08}
+    )
     for kind, row in zip(kinds, grid, strict=True):
         for agent, axes in zip(agents, row, strict=False):
             lexicon = lexica[(lexica["trained"] == kind) & (lexica["agent"] == agent)]

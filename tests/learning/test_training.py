@@ -1,4 +1,5 @@
 import random
+from unittest.mock import patch
 
 import numpy as np
 import pyro
@@ -11,6 +12,7 @@ import rsa_pyro as rsa
 from rsa_pyro.engine import UntraceableError, compiling
 from rsa_pyro.learning import Experiment, Learner, LewisGame, Lexicon, TeacherGame, train, training
 from rsa_pyro.learning.batches import Deck
+from rsa_pyro.learning.step import Step
 
 STATE, MESSAGE = rsa.Variable("state", range(3)), rsa.Variable("message", range(3))
 SHORT = {"epoch_size": 64, "epochs": 3}
@@ -86,8 +88,9 @@ def test_the_compiled_path_agrees_with_the_eager_one(game, settings, monkeypatch
     if not compiling.has_compiler():
         pytest.skip("needs a C++ compiler")
     settings = {"runs": 144, **SHORT, **settings}
-    compiled = train(game, compile=True, workers=2, **settings)
-    assert compiled.path == "compiled"
+    with patch.object(Step, "__call__", autospec=True, side_effect=Step.__call__) as eager_steps:
+        compiled = train(game, compile=True, workers=2, **settings)
+    assert (compiled.path, eager_steps.call_count) == ("compiled", 2)  # One to probe and one to trace.
     assert_same(compiled, train(game, compile=True, workers=1, **settings), atol=0, rtol=0)
     run_eagerly(monkeypatch)
     eager = train(game, **settings)
