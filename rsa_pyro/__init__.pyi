@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import learning as learning
 from . import neural as neural
 from . import planning as planning
 from . import suite as suite
@@ -17,6 +18,7 @@ from .core import prior as prior
 from .core import recurse as recurse
 from .core import tabulate as tabulate
 from .core import uniform as uniform
+from .data.table import read_table as read_table
 from .engine.queries import jit as jit
 from .errors import ConvergenceError as ConvergenceError
 from .errors import InputError as InputError

@@ -5,7 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
+
+import rsa_pyro as rsa
+from rsa_pyro.cli import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -39,3 +44,21 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|mailto:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_shows_its_figures(tmp_path):
+    notebook = nbformat.read(ROOT / "docs" / "tutorial.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    # Importing Pyro makes tqdm warn in a notebook that has no widgets.
+    assert [out.text for out in outputs if out.get("name") == "stderr" and "TqdmWarning" not in out.text] == []
+
+
+def test_the_reference_lists_every_public_name_and_command():
+    listed = set(
+        re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", (ROOT / "docs" / "reference.md").read_text("utf-8"))))
+    )
+    modules = (rsa, rsa.datasets, rsa.learning, rsa.neural, rsa.suite)
+    assert {*COMMANDS, *(name for module in modules for name in module.__all__)} - listed == set()
