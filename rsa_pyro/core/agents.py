@@ -98,6 +98,11 @@ class Speaker(Conditional):
             cost.require(cost.tensor > -math.inf, lambda at: f"{name}: the cost{at} is NaN or −∞. Give a number.")
             weights = _product(weights, (-cost).exp().tempered(alpha), name)
         super().__init__(*_with_utterance_prior(weights, prior, says, name), name)
+        if set(listener.over) <= set(self.over):
+            raise ModelError(
+                f"{name}: a speaker's prior is over what it says, but this one is over {axes.names(listener.over)}, "
+                "which it means to convey. Give that prior to the listeners."
+            )
         self.utterance, self.depth = says, listener.depth + 1
         conditions = self.conditions
         self.topic = tuple(variable for variable in listener.over if variable in conditions)

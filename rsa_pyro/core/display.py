@@ -135,7 +135,7 @@ class Displayable:
                 spread[row, own] = block[row, : len(own)]
             block = spread
         levels = [[_text(label) for label in _labels(variable, at)] for variable in down]
-        index = pd.MultiIndex.from_arrays(levels or [[""]], names=[_text(v.name) for v in down] or [None])
+        index = pd.MultiIndex.from_arrays(levels or [[""]], names=[_text(v.name) for v in down] or None)
         columns = pd.Index(map(_text, across.values), name=_text(across.name)) if across else [""]
         return _Pivot(pd.DataFrame(block, index, columns, copy=True), dead, len(real))
 

@@ -80,10 +80,14 @@ def gather(numbers: Scaled, variables: Axes, positions: Mapping[Variable, Positi
     batch = np.broadcast_shapes(*(tensor.shape[len(result) :] for tensor in (picked.mantissa, *chosen.values())))
     if picked.shape[len(result) :] != batch:
         picked = picked._replace(mantissa=picked.mantissa.expand(*picked.mantissa.shape[: len(result)], *batch))
-    return picked, tuple(
-        Variable(variable.name, range(variable.size)) if variable.within and variable.within not in result else variable
-        for variable in result
-    )
+    return picked, tuple(_by_position(v) if v.within and v.within not in result else v for v in result)
+
+
+def _by_position(variable: Variable) -> Variable:
+    """What is left of a variable without its contexts. Positions must not pass for numbers that it had as labels."""
+    labels = (pair for tally in variable.tallies for pair in enumerate(tally))
+    confusable = any(isinstance(label, int | float) and label != position for position, label in labels)
+    return Variable(variable.name, [f"#{at}" if confusable else at for at in range(variable.size)])
 
 
 def checked_positions(variable: Variable, positions: Tensor, owner: str) -> Tensor:

@@ -234,6 +234,14 @@ class Table(Displayable):
 
         return self._combine(other, truth)
 
+    def __eq__(self, other: Any) -> Any:
+        return self._compare(other, operator.eq)
+
+    def __ne__(self, other: Any) -> Any:
+        return self._compare(other, operator.ne)
+
+    __hash__ = object.__hash__
+
     def __lt__(self, other: Any) -> Table:
         return self._compare(other, operator.lt)
 

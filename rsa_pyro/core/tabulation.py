@@ -135,6 +135,11 @@ def _from_entries(entries: np.ndarray, variables: Axes, owner: str) -> Table:
         )
     if all(issubclass(kind, Real | np.bool_) for kind in kinds):
         return Table(entries.astype(float), *variables)
+    if Table in kinds and any(entry is False for entry in entries.flat):
+        raise ModelError(
+            f"{owner}: one entry for {axes.names(variables)} is False among tables, as `a == b` is for two variables "
+            "or for text. Write `a - b == 0`, or tabulate a function or a set. If it is false everywhere, write 0."
+        )
     distinct = {id(entry): entry for entry in entries.flat}
     inner, parts = align(*(as_table(bool(e) if isinstance(e, np.bool_) else e) for e in distinct.values()), owner=owner)
     for variable in set(variables) & set(inner):

@@ -59,7 +59,8 @@ class Variable:
     function from each context to its values. A value listed twice there is one value that counts twice in a
     flat prior, as two identical objects on a display do.
 
-    In arithmetic and in `<`, `<=`, `>` and `>=`, a variable over numbers stands for the table of its values.
+    In arithmetic and comparisons, a variable over numbers stands for the table of its values. Only `==` and `!=`
+    between two variables ask whether they are the same variable; to compare values, write `a - b == 0`.
     """
 
     __array_ufunc__ = None
@@ -178,10 +179,13 @@ class Variable:
     def _identity(self) -> tuple[Any, ...]:
         return self.name, self.within, tuple(tuple(tally.items()) for tally in self.tallies)
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Variable) and self.name == other.name and self._identity == other._identity
-        )
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Variable):
+            return self is other or (self.name == other.name and self._identity == other._identity)
+        return self.table == other if isinstance(other, int | float) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return self.table != other if isinstance(other, int | float) else not self == other
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -37,6 +37,8 @@ MISTAKES = {
     "L1: S1 chooses 'theta'.*speaker only": lambda: Listener(Speaker(L0, prior=theta), prior=[state, theta]),
     "A Listener reasons about a speaker.*got L0": lambda: Listener(L0, prior=state),
     r"A Speaker reasons about a listener.*before fixing": lambda: Speaker(L0.given(word="some")),
+    "S1: a speaker's prior is over what it says.*state.*to the listeners": lambda: Speaker(L0, prior=state),
+    "False among tables.*a - b == 0": lambda: tabulate({"one": theta > 1, "both": theta == word}, state),
     "S1: alpha is -1.*0 or more": lambda: Speaker(L0, alpha=-1),
     "S1: alpha at theta = 2 is negative": lambda: Speaker(L0, alpha=1.5 - theta),
     "S1: alpha is negative, infinite or NaN": lambda: Speaker(L0, alpha=torch.tensor([1, math.nan])),

@@ -45,6 +45,19 @@ def test_entries_may_be_tables():
     assert table.to_tensor(word, state).tolist() == VALUES
 
 
+def test_equality_with_a_number_is_a_table():
+    table = rsa.tabulate({"a": state != 2, "b": 1 - (state - 1 == 0)}, word)
+    assert table.to_tensor(word, state).tolist() == VALUES
+    assert (state == 2).tensor.tolist() == [0, 1, 0]
+
+
+def test_positions_do_not_pass_for_numeric_labels():
+    size = rsa.Variable("size", {"a": [2, 1], "b": [10]}, within=word)
+    assert rsa.uniform(size).mean().tensor.tolist() == [1.5, 10]
+    with pytest.raises(rsa.ModelError, match="not numbers"):
+        rsa.uniform(size).given(word=torch.tensor([0, 1])).mean()
+
+
 def test_a_frame_whose_labels_fit_both_ways_must_say_which():
     said = rsa.Variable("said", state.values)
     frame = pd.DataFrame(np.tri(3), state.values, state.values)
