@@ -131,10 +131,10 @@ def _widen(operand: Any) -> Any:
 
 
 @_rule("_to_copy", "masked_fill", "masked_fill_", "log_sigmoid_forward", "softplus", "softplus_backward", "rsub")
-@_rule("special_log_ndtr", "binary_cross_entropy_with_logits", "floor_divide")
+@_rule("special_log_ndtr", "floor_divide")
 def _pointwise(step: Step) -> Kernel | None:
     op, kwargs = step.op, step.kwargs
-    if _argument(step, "reduction") or len(step.results) > 1:
+    if len(step.results) > 1:
         return None
     if op._schema.is_mutable:
         op = getattr(aten, op.overloadpacket.__name__.rstrip("_"), None)
@@ -163,6 +163,14 @@ def _pointwise(step: Step) -> Kernel | None:
         return op(*filled, **kwargs)
 
     return kernel
+
+
+@_rule("binary_cross_entropy_with_logits")
+def _cross_entropy(step: Step) -> Kernel | None:
+    """Pointwise, but it does not broadcast."""
+    if _argument(step, "reduction") or any(weight is not None for weight in step.args[2:4]):
+        return None
+    return lambda *tensors: step.op(*torch.broadcast_tensors(*_fill(step, tensors, _widen)[0][:2]), *step.args[2:])
 
 
 @_rule("sum", "mean", "amax", "amin", "logsumexp", "all", "any", "_is_all_true", "max", "min")

@@ -204,6 +204,10 @@ def _passed_on(op: Any, operands: tuple[Any, ...], result: Tensor) -> Slot | Non
     return None
 
 
+def _is_position(index: Tensor) -> bool:
+    return not index.ndim and index.dtype == torch.int64
+
+
 def _identity(value: Any) -> Any:
     """Equal for arguments that are certainly the same."""
     if isinstance(value, Tensor):
@@ -219,6 +223,8 @@ class _Escapes(TorchFunctionMode):
         self.recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__getitem__ and self.recorder.varies(index := args[1]) and _is_position(index):
+            return aten.index.Tensor(args[0], [index])  # torch would turn this index into a Python int
         exports = func in (Tensor.tolist, Tensor.numpy, Tensor.__array__)
         copies = func in (torch.tensor, torch.as_tensor) and args and not isinstance(args[0], Tensor)
         if (exports or copies) and any(map(self.recorder.varies, leaves(args[0]))):

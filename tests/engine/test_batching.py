@@ -40,6 +40,7 @@ FUNCTIONS = [
     lambda x: torch.zeros(3, 4, dtype=x.dtype).index_add(0, INDEX[0, :3], x).scatter_add(0, INDEX, x[:2]),
     lambda x: torch.nn.functional.logsigmoid(x) + torch.nn.functional.softplus(x) + x.lgamma() + x.xlogy(x[0]),
     lambda x: torch.linalg.cholesky(x @ x.T + torch.eye(3)),
+    lambda x: x[x[0].argmax() // 2] + MATRIX[x[1].argmin()][:4],
     writes_through_views,
     writes_under_a_mask,
 ]

@@ -75,6 +75,11 @@ class Density:
         self._gradients: dict[Objective, Batched] = {}
         self.evaluations = 0  # of the density or its gradient, so far
 
+    @property
+    def owners(self) -> list[str]:
+        """The site of each coordinate of a point."""
+        return self._layout.owners()
+
     def sample_prior(self, n: int, *, seed: int = 0) -> Values:
         """`n` draws of every latent site."""
         with isolated(seed):
@@ -278,6 +283,7 @@ class Density:
         # Where the prior itself cannot be computed, distance stands in for it.
         typical = self.typical_points
         remote = ((points - typical.median(0).values).abs() > 10 * typical.std(0)).any(1)
+        remote |= (points.abs() > 700).any(1)  # where exp overflows
         far = torch.where(log_prior.isfinite(), log_prior < ordinary - FAR_IN_THE_TAILS, remote)
         if (broken & ~far).any():
             self.explain(points[broken & ~far][0])

@@ -1,5 +1,6 @@
 """Sum discrete latent sites out with Pyro's enumeration, and draw them back afterwards."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,9 @@ import pyro.distributions as dist
 import torch
 from pyro import poutine
 from pyro.infer import config_enumerate, infer_discrete
-from pyro.infer.mcmc.util import TraceEinsumEvaluator
+from pyro.ops.contract import contract_to_tensor
+from pyro.ops.packed import broadcast_all
+from pyro.ops.rings import LogRing
 from pyro.poutine import Trace
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
@@ -52,18 +55,41 @@ class Enumeration:
                 f"The model cannot take all values of {self.names[0]!r} at once, as summing it out needs: {error}\n"
                 "Use it to index tensors or in torch.where, never in an `if`."
             ) from error
-        prior = trace.copy()
-        for site in sample_sites(trace):
-            if site["is_observed"]:
-                prior.remove_node(site["name"])
-        log_prior, log_joint = (TraceEinsumEvaluator(part, True, self.depth).log_prob(part) for part in (prior, trace))
-        return log_prior, log_joint - log_prior
+        trace.pack_tensors()
+        sites = list(sample_sites(trace))
+        log_prior = _summed_out(trace, [site for site in sites if not site["is_observed"]])
+        return log_prior, _summed_out(trace, sites) - log_prior
 
     def draw(self, program: Callable[[], Any]) -> dict[str, Tensor]:
         """One draw of the discrete sites from their posterior."""
         posterior = infer_discrete(config_enumerate(_ScalesInside()(program)), first_available_dim=-1 - self.depth)
         trace = run(posterior)
         return {name: trace.nodes[name]["value"] for name in self.names}
+
+
+def _summed_out(trace: Trace, sites: list[Site]) -> Tensor:
+    by_plates: OrderedDict[frozenset[str], list[Tensor]] = OrderedDict()
+    for site in sites:
+        plates = frozenset(trace.plate_to_symbol[frame.name] for frame in site["cond_indep_stack"] if frame.vectorized)
+        by_plates.setdefault(plates, []).append(site["packed"]["log_prob"])
+    return contract_to_tensor(
+        by_plates, set(trace.symbol_to_dim) - set(trace.plate_to_symbol.values()), ring=_AddFirst()
+    )
+
+
+class _AddFirst(LogRing):
+    """Pyro exponentiates each term by itself, which gives 0 when two data sets strongly favour different values."""
+
+    def sumproduct(self, terms: list[Any], dims: set[str]) -> Tensor:
+        alike = defaultdict(list)
+        for term in terms:
+            alike[frozenset(term._pyro_dims).intersection(dims)].append(term)
+        totals = []
+        for group in alike.values():
+            first, *rest = broadcast_all(*group)
+            totals.append(sum(rest, first))
+            totals[-1]._pyro_dims = first._pyro_dims
+        return super().sumproduct(totals, dims)
 
 
 def _with_weights_folded_in(trace: Trace) -> Trace:

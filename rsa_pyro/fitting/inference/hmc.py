@@ -21,14 +21,16 @@ MOST_STEPS = 256
 PROBES = 64  # trajectories from which the number of steps is chosen
 DIVERGENT_ENERGY = 1000.0
 TOLERATED_DIVERGENCES = 0.001  # as a share of all trajectories
+SEVERAL_MODES = "If the model is symmetric, as a mixture is in its labels, order the parameters."
 
 
 class Diverged(Exception):
     """Too many trajectories have diverged for the draws to be used."""
 
 
-def hmc(density: Density, ess: float, progress: Progress) -> Draws:
-    chains = _Chains(density, progress)
+def hmc(density: Density, ess: float, progress: Progress, found: Tensor | None = None) -> Draws:
+    """Chains start among the points `found`, if any, so that they disagree if those lie in several modes."""
+    chains = _Chains(density, progress, found)
     chains.climb()
     caution = 0
     for attempt in range(len(ACCEPTANCES)):
@@ -48,7 +50,7 @@ def hmc(density: Density, ess: float, progress: Progress) -> Draws:
             note_divergences(draws, sum(map(len, chains.divergences)), chains.trajectories)
             add_evidence(density, draws)
             return draws
-        error = draws.failure(ess, "HMC", 'If the posterior may have several modes, try sampler="smc".')
+        error = ConvergenceError(draws.failure(ess, "HMC", SEVERAL_MODES))
     raise error
 
 
@@ -104,11 +106,13 @@ class _State:
 
 
 class _Chains:
-    def __init__(self, density: Density, progress: Progress) -> None:
+    def __init__(self, density: Density, progress: Progress, found: Tensor | None) -> None:
         self.density, self.progress = density, progress
         # Further chains cost little while the time goes to calling operations and not to their arithmetic.
         self.count = 32 if density.work < 300_000 else 16 if density.work < math.inf else 4
-        points = starting_points(density, self.count)
+        points = (
+            starting_points(density, self.count) if found is None else found[torch.randint(len(found), (self.count,))]
+        )
         self.state = _State(points, *density.gradient(points))
         self.metric = Metric.diagonal((1 + self.state.gradient.nan_to_num(0, 0, 0).abs().mean(0)).rsqrt())
         self.step_size = torch.full((self.count, 1), 0.25)

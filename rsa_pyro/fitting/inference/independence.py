@@ -12,7 +12,7 @@ from torch import Tensor
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
 from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, Progress, converge, effective_size, pareto_k
-from rsa_pyro.fitting.inference.history import History, Particles
+from rsa_pyro.fitting.inference.history import History, Particles, resample
 from rsa_pyro.fitting.inference.mixture import Mixture
 from rsa_pyro.fitting.inference.smc import temper
 
@@ -20,6 +20,12 @@ CHAINS = 4
 GOOD_EFFICIENCY = 0.6  # effective share of the proposals, at which refitting would not repay
 MOST_REFITS = 5
 ATTEMPTS = 4
+
+
+class NotCovered(ConvergenceError):
+    """No proposal covered the posterior. `points` are what SMC had found of it, for another sampler to start from."""
+
+    points: Tensor
 
 
 def smc(density: Density, ess: float, progress: Progress) -> Draws:
@@ -47,12 +53,14 @@ def smc(density: Density, ess: float, progress: Progress) -> Draws:
             draws.log_evidence_se = math.sqrt(max(1 / float(effective_size(chains.log_weights)) - 1 / n, 0))
             return draws
         history.add(chains.offered, chains.proposal)
-    if draws.shortfall(ess) > 1:
-        raise draws.failure(ess, "SMC", 'Or try sampler="hmc".')
-    raise ConvergenceError(
+    error = NotCovered(
         f"SMC did not cover the tails of the posterior of {', '.join(density.shapes)} (Pareto k {k:.2f}), so there is "
         'no result. Give priors with lighter tails, or try sampler="hmc".'
     )
+    if draws.shortfall(ess) > 1:
+        error = NotCovered(draws.failure(ess, "SMC", 'Or try sampler="hmc".'))
+    error.points = particles.points[resample(log_weights.softmax(0), len(particles))]
+    raise error
 
 
 class _Chains:

@@ -33,6 +33,10 @@ class Layout:
         }
         self.sizes = [sum(shape.numel() for shape in part.values()) for part in (self.bounded, self.others)]
 
+    def owners(self) -> list[str]:
+        """The site of each coordinate."""
+        return [name for name, shape in (self.bounded | self.others).items() for _ in range(shape.numel())]
+
     def point(self, sites: Mapping[str, Site]) -> Tensor:
         """The vector for the values at these sites."""
         logits, others = (
@@ -47,7 +51,7 @@ class Reader:
 
     def __init__(self, layout: Layout, point: Tensor) -> None:
         self.layout = layout
-        bounded, others = point.split(layout.sizes) if all(layout.sizes) else (point, point)
+        bounded, others = point.split(layout.sizes) if layout.bounded and layout.others else (point, point)
         self._pieces: dict[str, Any] = dict(zip(layout.others, _pieces(others, layout.others), strict=True))
         self._log_jacobian = torch.zeros(())
         if layout.bounded:

@@ -7,10 +7,12 @@ import torch
 from pyro.infer import NUTS
 from torch import Tensor
 
+from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.bridge import add_evidence
 from rsa_pyro.fitting.inference.density import Density
 from rsa_pyro.fitting.inference.draws import Draws, Progress, converge
 from rsa_pyro.fitting.inference.hmc import (
+    SEVERAL_MODES,
     TOLERATED_DIVERGENCES,
     Diverged,
     divergence_error,
@@ -36,7 +38,7 @@ def nuts(density: Density, ess: float, progress: Progress) -> Draws:
             )
             continue
         if draws.shortfall(ess) > 1:
-            raise draws.failure(ess, "NUTS", 'If the posterior may have several modes, try sampler="smc".')
+            raise ConvergenceError(draws.failure(ess, "NUTS", SEVERAL_MODES))
         note_divergences(draws, len(chains.divergences), chains.trajectories)
         add_evidence(density, draws)
         return draws

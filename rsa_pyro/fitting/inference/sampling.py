@@ -11,7 +11,7 @@ from rsa_pyro.fitting.inference.booleans import score_function
 from rsa_pyro.fitting.inference.density import Density, isolated
 from rsa_pyro.fitting.inference.draws import KEPT_PER_EFFECTIVE_DRAW, Draws, Progress, diagnose
 from rsa_pyro.fitting.inference.hmc import hmc
-from rsa_pyro.fitting.inference.independence import smc
+from rsa_pyro.fitting.inference.independence import NotCovered, smc
 from rsa_pyro.fitting.inference.nuts import nuts
 from rsa_pyro.fitting.inference.svi import svi
 
@@ -67,8 +67,9 @@ def _run(density: Density, sampler: str, ess: float, progress: Progress) -> Draw
         return _run(density, "hmc", ess, progress)
     try:
         return _run(density, "smc", ess, progress)
-    except ConvergenceError:
-        draws = _run(density, "hmc", ess, progress)
+    except ConvergenceError as error:
+        draws = hmc(density, ess, progress, error.points if isinstance(error, NotCovered) else None)
+        draws.sampler = "hmc"
         draws.notes.append("SMC did not converge, so HMC was used.")
         return draws
 

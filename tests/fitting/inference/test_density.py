@@ -72,6 +72,49 @@ def test_the_gradient_matches_finite_differences():
         torch.testing.assert_close(gradient[:, axis], slope, atol=1e-5, rtol=1e-5)
 
 
+PRIORS = [
+    dist.HalfNormal(1.0),
+    dist.HalfCauchy(1.0),
+    dist.Gamma(0.01, 0.01),
+    dist.InverseGamma(2.0, 1.0),
+    dist.StudentT(3.0, 0.0, 1.0),
+    dist.Laplace(0.0, 1.0),
+    dist.Weibull(1.0, 2.0),
+    dist.LKJCholesky(3, 2.0),
+    dist.MultivariateNormal(torch.zeros(2), torch.eye(2)),
+    dist.Dirichlet(torch.ones(1)),
+]
+LIKELIHOODS = [
+    (lambda p: dist.Bernoulli(p), [1, 0]),
+    (lambda p: dist.Binomial(5, logits=p), [1, 4]),
+    (lambda p: dist.BetaBinomial(p, 2.0, 5), [1, 4]),
+    (lambda p: dist.Categorical(torch.stack([p, 1 - p])), [1, 0]),
+    (lambda p: dist.Multinomial(5, torch.stack([p, 1 - p])), [1, 4]),
+    (lambda p: dist.DirichletMultinomial(torch.stack([p, 2 * p]), 5), [1, 4]),
+    (lambda p: dist.Poisson(p), [1, 4]),
+    (lambda p: dist.NegativeBinomial(3, p), [1, 4]),
+    (lambda p: dist.Beta(p, 2.0), [0.2, 0.3]),
+    (lambda p: dist.MultivariateNormal(torch.zeros(2), p + torch.eye(2)), [1, 4]),
+]
+
+
+@pytest.mark.parametrize(("prior", "likelihood"), list(zip(PRIORS, LIKELIHOODS, strict=True)))
+def test_common_distributions_are_batched_and_score_as_in_pyro(prior, likelihood):
+    family, data = likelihood[0], torch.tensor(likelihood[1], dtype=torch.float64)
+
+    def program():
+        pyro.sample("other", prior)
+        pyro.sample("data", family(pyro.sample("p", dist.Uniform(0.1, 0.9))), obs=data)
+
+    density = Density(program)
+    points = density.typical_points[:6]
+    torch.testing.assert_close(density.gradient(points)[0], density.log_prob(points))
+    with isolated():
+        expected = torch.stack([family(p).log_prob(data).sum() for p in density.constrain(points)["p"]])
+    torch.testing.assert_close(density.evaluate(points)[1], expected)
+    assert density._terms.players and density._gradients["unconstrained"].players
+
+
 def test_simplexes_plates_and_dependent_supports():
     draws = sample(Density(every_kind_of_site))
     assert_mean(draws, "shares", [2 / 7, 2 / 7, 3 / 7])
@@ -132,6 +175,18 @@ def test_discrete_sites_are_summed_out_and_drawn_back(sampler):
     assert_evidence(draws, math.log(joint.sum()))
     assert_mean(draws, "kind", joint @ kinds.double() / joint.sum())
     assert_mean(draws, "share", joint @ (2 + ones) / 7 / joint.sum())
+
+
+def test_data_sets_that_disagree_about_a_discrete_site_do_not_underflow():
+    def program():
+        which = pyro.sample("which", dist.Categorical(torch.ones(2)))
+        pyro.factor("first", torch.tensor([0.0, -5000.0])[which])
+        with pyro.plate("items", 2):
+            pyro.factor("second", torch.tensor([-2500.5, 0.0])[which])
+
+    draws = sample(Density(program))
+    assert draws.log_evidence == pytest.approx(special.logsumexp([-5001, -5000]) - math.log(2), abs=1e-9)
+    assert_mean(draws, "which", special.expit(1))
 
 
 def test_a_discrete_site_that_cannot_be_summed_out_is_named():
