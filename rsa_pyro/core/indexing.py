@@ -73,6 +73,8 @@ def gather(numbers: Scaled, variables: Axes, positions: Mapping[Variable, Positi
         tensor_on_varying = tensor.reshape([tensor.shape[dim] for dim in varying])
         if not varying:
             return tensor_on_varying.reshape([1] * ndim)
+        if not ndim:  # Torch would read a bare position as a Python number, which cannot be traced.
+            return tensor_on_varying[tuple(chosen[dim][None] for dim in varying)][0]
         return tensor_on_varying[tuple(chosen[dim] if dim in chosen else whole(dim) for dim in varying)]
 
     picked = numbers.map(pick)

@@ -61,8 +61,11 @@ def sample(run: Run, sampler: str, *, seed: int, ess: float, progress: Progress 
     if earlier.dimension:
         first = draws
         with isolated(seed):
-            # Sites lie in a point in the order in which they are sampled.
-            points = _complete(whole, first.points.flatten(0, 1), progress)
+            is_later = torch.tensor([name not in earlier.shapes for name in whole.owners])
+            points = torch.zeros(first.points.shape[:2].numel(), whole.dimension)
+            points[:, ~is_later] = first.points.flatten(0, 1)
+            if is_later.any():
+                points[:, is_later] = _draw_later(whole, points, is_later, progress)
             draws = diagnose(whole, points.unflatten(0, first.points.shape[:2]))
             draws.add(whole.draw_discrete(points))
         draws.values = {name: draws.values[name] for name in whole.shapes}
@@ -88,31 +91,28 @@ def _require_cuttable(earlier: Density, whole: Density) -> None:
         )
 
 
-def _complete(density: Density, earlier: Tensor, progress: Progress | None) -> Tensor:
-    """Whole points: each of `earlier`, with a draw of the other coordinates given it."""
-    size, width = earlier.shape
-    if width == density.dimension:
-        return earlier
-    twins = torch.arange(_TWINS) * size // _TWINS
+def _draw_later(density: Density, points: Tensor, is_later: Tensor, progress: Progress | None) -> Tensor:
+    """For each point, a draw of its later coordinates given the others."""
+    twins = points[torch.arange(_TWINS) * len(points) // _TWINS].repeat(2, 1)
     # A pilot on few chains finds the posterior, so that the many start near it.
-    pilot = _Chains(density, earlier[twins.repeat(2)], density.prior_points(2 * _TWINS)[:, width:])
+    pilot = _Chains(density, twins, is_later, density.prior_points(2 * _TWINS)[:, is_later])
     pilot.settle(progress)
-    given = torch.cat([earlier[twins], earlier[twins], earlier])
-    chains = _Chains(density, given, pilot.free[torch.randint(2 * _TWINS, (len(given),))])
+    given = torch.cat([twins, points])
+    chains = _Chains(density, given, is_later, pilot.free[torch.randint(2 * _TWINS, (len(given),))])
     chains.settle(progress)
-    return torch.cat([earlier, chains.free[2 * _TWINS :]], 1)
+    return chains.free[2 * _TWINS :]
 
 
 class _Chains:
     """A Metropolis chain for each row of `given`. The first rows are two copies of the same draws."""
 
-    def __init__(self, density: Density, given: Tensor, free: Tensor) -> None:
-        self.density, self.given, self.free = density, given, free
+    def __init__(self, density: Density, given: Tensor, is_free: Tensor, free: Tensor) -> None:
+        self.density, self.given, self.is_free, self.free = density, given, is_free, free
         self.log_prob = self._log_prob(free)
         self.walking = False
 
     def _log_prob(self, free: Tensor) -> Tensor:
-        return self.density.log_prob(torch.cat([self.given, free], 1))
+        return self.density.log_prob(self.given.masked_scatter(self.is_free, free))
 
     def _move(self) -> None:
         """Propose from the population or, when little of that is accepted, step by a difference between twins."""

@@ -75,7 +75,7 @@ def fitted_units(run: Run) -> tuple[dict[str, Units], str]:
         weights = plain_weights(site)
         if (kept := (weights > 0).numpy()).any():
             values = site["value"].cpu().double()
-            values = values.expand(*site["fn"].log_prob(site["value"]).shape, *site["fn"].event_shape)
+            values = values.expand(site["fn"].log_prob(site["value"]).shape + site["fn"].event_shape)
             frame = pd.DataFrame(values.reshape(len(weights), -1).numpy())
             keys = pd.util.hash_pandas_object(frame).to_numpy()[kept]
             # A weight that is no whole number is not a count of trials, so its entry is left out whole.
