@@ -81,6 +81,7 @@ class Generalization(rsa.Model):
         "uncertain": {},
         "fixed": {"semantics": "fixed"},
         "regression": {"semantics": "regression"},
+        "regression-cue": {"semantics": "regression", "cue": True},
     }
 
     def __post_init__(self) -> None:
@@ -90,6 +91,12 @@ class Generalization(rsa.Model):
             self.require_option(name, False, True)
         if self.margin is not None and not (isinstance(self.margin, Real) and 1e-12 <= self.margin < 0.5):
             raise InputError(f"The margin must be a small positive number, such as 0.01, not {self.margin!r}.")
+
+    @classmethod
+    def variants_for(cls, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+        if "trials" not in tables:
+            return ["uncertain"]
+        return [name for name, options in cls.variants.items() if "cue" not in options or "cue" in tables["trials"]]
 
     @classmethod
     def example(cls, kind: str = "generics") -> rsa.Example:
@@ -171,7 +178,7 @@ class Generalization(rsa.Model):
         # All thresholds between two midpoints mean the same, so the gap that holds it is sampled, and summed out.
         ends = torch.tensor([scale.thresholds[0], *scale.midpoints]).clamp(*scale.thresholds)
         lowest_true = pyro.sample("lowest_true_bin", dist.Categorical(logits=ends.diff().log()))
-        rsa.derived("theta", rsa.Table(((ends[1:] + ends[:-1]) / 2)[lowest_true]))
+        rsa.derived("theta", rsa.Table((ends[1:] + ends[:-1]) / 2, scale.state).at(**{scale.name: lowest_true}))
         by_side = agents.speaker(agents.fixed_listener(prior, lowest_true), alpha).plain()
 
         def endorse(cases: Cases, referent: rsa.Conditional | None) -> None:

@@ -27,7 +27,7 @@ def beta(a: Tensor, b: Tensor, edges: tuple[float, ...]) -> Tensor:
     flat = shapes.reshape(2, -1)
     total = flat.sum(0, keepdim=True)
     log_norm = total.lgamma() - flat.lgamma().sum(0, keepdim=True)
-    logs, weights = (flat.new_tensor(part) for part in _nodes(edges))
+    logs, weights = (flat.new_tensor(part) for part in nodes(edges))
     inner = weights @ (logs @ torch.cat([flat, log_norm])).exp()
     # The hypergeometric series of the incomplete beta function. Mirrored, the upper end has its shapes exchanged.
     end, k = edges[1], torch.arange(_SERIES_TERMS).to(flat)[:, None, None]
@@ -37,13 +37,13 @@ def beta(a: Tensor, b: Tensor, edges: tuple[float, ...]) -> Tensor:
 
 
 @cache
-def _nodes(edges: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def nodes(edges: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Legendre nodes in log odds, as (log x, log(1 − x), 1), and each inner bin's weights for them."""
-    nodes, weights, bins = [], [], []
+    log_odds, weights, bins = [], [], []
     for position, (low, high) in enumerate(pairwise(logit(edges[1:-1]))):
         points, shares = np.polynomial.legendre.leggauss(round(3.4 + 3 * (high - low)))
-        nodes += list(low + (high - low) * (points + 1) / 2)
+        log_odds += list(low + (high - low) * (points + 1) / 2)
         weights += list(shares * (high - low) / 2)
         bins += [position] * len(points)
-    logs = np.stack([log_expit(nodes), log_expit(np.negative(nodes)), np.ones(len(nodes))], 1)
+    logs = np.stack([log_expit(log_odds), log_expit(np.negative(log_odds)), np.ones(len(log_odds))], 1)
     return logs, np.eye(len(edges) - 3)[bins].T * weights
