@@ -130,6 +130,10 @@ class Numeric(Likelihood):
         """What `log_prob` needs of responses shaped (option, trial), stacked on a new first axis."""
         return responses[None]
 
+    def terms(self, values: Tensors, present: Tensor) -> Tensors:
+        """What `log_prob` gets as its values. Costly functions go here, to be worked out once for each condition."""
+        return values
+
     @abstractmethod
     def log_prob(self, values: Tensors, statistics: Tensor) -> Tensor:
         """The log probability of each trial. Values are shaped (..., option, trial); sum over the options."""
@@ -186,11 +190,16 @@ class Slider(Rating):
         inside = (responses > 0) & (responses < 1)
         return np.stack([responses == 0, responses == 1, inside, inside * responses, inside * responses**2])
 
+    def terms(self, values: Tensors, present: Tensor) -> Tensors:
+        mean, noise = values["prediction"], values["noise"]
+        below, above = torch.special.log_ndtr(-mean / noise), torch.special.log_ndtr((mean - 1) / noise)
+        return {**values, "below": below, "above": above}
+
     def log_prob(self, values: Tensors, statistics: Tensor) -> Tensor:
         mean, noise = values["prediction"], values["noise"]
         at_low, at_high, inside, first, second = statistics
         squares = (second - 2 * first * mean + inside * mean**2) / noise**2
-        ends = at_low * torch.special.log_ndtr(-mean / noise) + at_high * torch.special.log_ndtr((mean - 1) / noise)
+        ends = at_low * values["below"] + at_high * values["above"]
         return (ends - squares / 2 - inside * (noise.log() + math.log(2 * math.pi) / 2)).sum(-2)
 
     def mean(self, values: Arrays) -> np.ndarray:
@@ -287,12 +296,15 @@ class Sliders(Allocation):
 
     def statistics(self, responses: np.ndarray, present: np.ndarray) -> np.ndarray:
         smoothed = (responses + self.smoothing) / (1 + self.smoothing * present.sum(0))
-        return np.stack([present, present * np.log(smoothed)])
+        return (present * np.log(smoothed))[None]
+
+    def terms(self, values: Tensors, present: Tensor) -> Tensors:
+        shapes = torch.where(present, values["prediction"] * values["concentration"], 1)
+        log_norm = values["concentration"].lgamma() - shapes.lgamma().sum(-2, keepdim=True)
+        return {"powers": shapes - 1, "log_norm": log_norm}
 
     def log_prob(self, values: Tensors, statistics: Tensor) -> Tensor:
-        present, log_share = statistics
-        shapes = torch.where(present > 0, values["prediction"] * values["concentration"], 1)
-        return ((shapes - 1) * log_share - shapes.lgamma()).sum(-2) + values["concentration"][..., 0, :].lgamma()
+        return (values["powers"] * statistics[0]).sum(-2) + values["log_norm"][..., 0, :]
 
     def _unsmoothed(self, shares: np.ndarray, values: Arrays) -> np.ndarray:
         return shares * (1 + self.smoothing * values["present"].sum(1, keepdims=True)) - self.smoothing

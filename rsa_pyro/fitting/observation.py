@@ -127,10 +127,16 @@ class Observation:
         order = self._hidden, self.design.responses.layout.option, index.axis
         return {name: self._tensor(index.take(table), *order) for name, table in tables.items()}
 
+    def _terms(self, likelihood: Numeric) -> Mapping[str, Tensor]:
+        present = torch.as_tensor(self.design.present, device=self._device)
+        return likelihood.terms(self.values(self.design.conditions), present)
+
     def _cell_log_prob(self) -> Tensor:
         cells = self.design.cells
         if isinstance(self.likelihood, Numeric):
-            return self.likelihood.log_prob(self.values(cells), self.design.statistics.to(self._device))
+            of_cell = torch.as_tensor(self.design.responses.condition_of_cell, device=self._device)
+            terms = {name: term.index_select(-1, of_cell) for name, term in self._terms(self.likelihood).items()}
+            return self.likelihood.log_prob(terms, self.design.statistics.to(self._device))
         picked = cells.take(self.prediction)
         return self._tensor(Table(Scaled(picked.numbers.log()), *picked.variables), self._hidden, cells.axis)
 
@@ -142,7 +148,7 @@ class Observation:
         """Log probabilities times counts, shaped (latent, entry), and whether the entries are conditions or cells."""
         design, device = self.design, self._device
         if isinstance(self.likelihood, Numeric) and self.likelihood.additive:
-            each = self.likelihood.log_prob(self.values(design.conditions), design.mean_statistics.to(device))
+            each = self.likelihood.log_prob(self._terms(self.likelihood), design.mean_statistics.to(device))
             return each * design.trials.to(device), True
         return self._cell_log_prob() * design.counts.to(device), False
 
