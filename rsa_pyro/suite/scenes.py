@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 import rsa_pyro as rsa
-from rsa_pyro.core.axes import Positions
+from rsa_pyro.core.axes import Positions, require_room
 from rsa_pyro.data.table import refuse
 from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.suite.displays import Phrases, recode
@@ -38,7 +38,7 @@ class Scenes:
     """The scenes in the columns `objects`, `target` and `utterances`, as variables.
 
     `trials` is the table with `scene` added and `target` filled in. The first `place` of a scene is its target's, and
-    identical distractors share one. A `pair` is an utterance and an object that meet in some scene: meanings are
+    `copies` of a distractor share one. A `pair` is an utterance and an object that meet in some scene: meanings are
     computed once for each, and then `spread` over the scenes.
     """
 
@@ -57,9 +57,10 @@ class Scenes:
         self.utterance = rsa.Variable("utterance", lambda name: self.by_name[name].utterances, within=self.scene)
         shown = [[(scene.target, 1), *Counter(scene.distractors).items()] for scene in position]
         self.place = rsa.Variable("place", range(max(map(len, shown))))
+        require_room((self.place, self.utterance, self.scene))
         # An empty place holds the target again, with no weight.
         shown = [places + [(places[0][0], 0)] * (self.place.size - len(places)) for places in shown]
-        copies = np.array([[count for _, count in places] for places in shown])
+        self.copies = copies = np.array([[count for _, count in places] for places in shown])
         self.prior = self.place if (copies == 1).all() else rsa.prior(self.place, copies, given=self.scene)
 
         said = self.utterance.lookup.labels

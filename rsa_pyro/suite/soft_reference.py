@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -142,7 +143,10 @@ class SoftReference(rsa.Model):
                 fit = (1 - weight) * rated["typicality"] + weight * fit
             if self.form == "plain":
                 return fit
-            return (fit * pyro.sample("sharpness", dist.Uniform(0.0, 5.0)) if graded else fit).exp().plain()
+            # A power of e, unlike exp, is known never to be 0, which saves looking for zeros in every scene.
+            return rsa.tabulate(math.e).tempered(
+                fit * pyro.sample("sharpness", dist.Uniform(0.0, 5.0)) if graded else fit
+            )
 
         return meaning
 
