@@ -18,7 +18,7 @@ from torch import Tensor
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError, TooLargeError
 
-Encoder = Callable[[Sequence[Any]], Any]
+Encoder = Callable[[Any], Any]
 """Turns a list of objects into an array or tensor with a row of features for each."""
 MOST_OBJECTS = 100
 _PART = re.compile(r"\w+\([^)]*\)|\S+")

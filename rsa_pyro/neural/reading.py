@@ -1,7 +1,6 @@
 """A user's corpus, from JSON Lines or from a table, and tables of named objects' features."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -22,7 +21,6 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
     ("dev", "development", "val", "valid", "validation"), "dev"
 )
 _MISSING = ("", "na", "n/a", "nan", "null", "none")
-_WHOLE_NUMBER = re.compile(r"[+-]?\d{1,9}([.,]0{1,2})?")
 _EXAMPLE = '{"utterance": "dark blue", "objects": ["navy", "skyblue"], "target": 0}'
 
 
@@ -71,16 +69,23 @@ def _positions(cells: Any, contexts: Sequence[Any], what: str, where: Callable[[
 def position_in(objects: Sequence[Any], written: Any, what: str) -> Any:
     """The position that is written as a number, or as one of the objects. Anything else comes back as it is."""
     named = [at for at, each in enumerate(objects) if name_key(each) == name_key(written)]
-    if not _WHOLE_NUMBER.fullmatch(text := name_key(written)):
+    if (position := _whole_number(text := name_key(written))) is None:
         exact = [at for at in named if str(objects[at]) == str(written)]
         return (exact or named or [written])[0]
-    position = int(re.split("[.,]", text)[0])
     if named and position not in named and position in range(len(objects)):
         raise InputError(
             f"{what}, {text}, could be a position or the object {text}. "
             "Give the objects names that are not whole numbers, or write their features with decimals."
         )
     return named[0] if named and position not in named else position
+
+
+def _whole_number(text: str) -> int | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
 
 
 def _read_lines(path: Path) -> tuple[pd.DataFrame, Callable[[int], str]]:
@@ -114,7 +119,8 @@ class FeatureTable:
         frame = read_table(source, required=["object"])
         self.source = source_name(frame)
         refuse(frame, "object", frame["object"].duplicated(), "has a row already. Keep one row for each object.")
-        if not (columns := [name for name in frame if name != "object"]):
+        # By name, so that a model does not depend on the order of the columns.
+        if not (columns := sorted((name for name in frame if name != "object"), key=name_key)):
             raise InputError(f"{self.source} has no features. Add a column of numbers for each.")
         self.features = np.stack([as_numbers(frame, name) for name in columns], axis=1)
         self.rows = {str(name): row for row, name in enumerate(frame["object"])}

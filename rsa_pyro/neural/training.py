@@ -160,7 +160,8 @@ def train_speaker(
     corpus, validation = (_exemplary(rounds, unit, max_length) for rounds in (corpus, validation))
     with seeded(seed, "speaker's weights"):
         vocabulary = vocabulary.extended(list(corpus.utterances))
-        speaker = SpeakerModel(vocabulary, corpus.contexts.space, max_length, width).float()
+        # The end takes a symbol too.
+        speaker = SpeakerModel(vocabulary, corpus.contexts.space, max_length + 1, width).float()
     speaker.standardize.fit(corpus.contexts.objects)
     speaker.encoder = corpus.encoder
     targets, validation_targets = corpus.target_objects.features, validation.target_objects.features

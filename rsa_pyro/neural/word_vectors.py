@@ -53,6 +53,6 @@ def _read(lines: Iterable[str], words: set[str], source: str) -> dict[str, np.nd
 
 def _is_number(text: str) -> bool:
     try:
-        return abs(float(text)) < np.finfo(np.float32).max
+        return abs(float(text)) < float(np.finfo(np.float32).max)
     except ValueError:
         return False

@@ -9,7 +9,7 @@ CLEAN = (
 )
 SAME = {
     "semicolons.csv": "Pilot 2\n\nUtterance;Objects;Target;Clicked;Split\n"
-    "dark blue;Navy | skyblue | red;0,0;1;Train\n\nNA;black|red;1;NA;validation\n",
+    "dark blue;Navy | skyblue | red;0,0;1;Train\n\nNA;black|red;1E+00;NA;validation\n",
     "named.tsv": "utterance\tobjects\ttarget\tclicked\tsplit\n"
     "dark blue\tnavy|skyblue|red\tNavy\tskyblue\ttrain\nNA\tblack|red\tred\t\tdev\n",
     "lines.jsonl": '\ufeff{"utterance": "dark blue", "objects": ["navy", "skyblue", "red"], "target": 0, "clicked": 1,'
@@ -44,7 +44,7 @@ def test_vectors_and_grids(write):
 
 
 def test_named_objects(write):
-    features = neural.FeatureTable(write("features.csv", "object;height;legs\nstool;0,5;3\nchair;1;4\n"))
+    features = neural.FeatureTable(write("features.csv", "object;legs;height\nstool;3;0,5\nchair;4;1\n"))
     corpus = neural.read_corpus(write("c.csv", "utterance,objects,target\nlow,chair|stool,stool\n"), encoder=features)
     assert corpus.target_objects.features.tolist() == [[0.5, 3]]
     with pytest.raises(InputError, match="Did you mean 'stool'"):
