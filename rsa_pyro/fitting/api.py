@@ -1,5 +1,6 @@
 """The entry points: `fit`, `maximize` and `load`."""
 
+import operator
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def fit(
         progress: called with (description, done, total).
     """
     run = checked_run(model, data, priors, fix, columns, device, vary)
-    result = fit_run(run, sampler=sampler, ess=ess, seed=seed, progress=progress)
+    result = fit_run(run, sampler=sampler, ess=ess, seed=operator.index(seed), progress=progress)
     result.info["columns"] = dict(columns or {})
     return result
 
@@ -117,7 +118,6 @@ def assemble(run: Run, draws: inference.Draws, *, seed: int, settings: Mapping[s
         "data": {name: Path(source_name(frame)).name for name, frame in problem.tables.items()},
         "data_hash": fingerprint,
         "trials": sum(int(each.counts.sum()) for each in responses) + plain_trials,
-        "response_columns": sorted({str(column) for each in responses for column in each.response_columns}),
         "log_evidence": draws.log_evidence,
         "log_evidence_se": draws.log_evidence_se,
         "cut": is_cut(run),

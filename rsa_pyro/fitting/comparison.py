@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from scipy import stats
 
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.scores import RELIABLE_PARETO_K, Score
+from rsa_pyro.fitting.validation import FOLDS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +35,8 @@ class Comparison:
     table: pd.DataFrame
     method: str
     notes: list[str]
+    units: int = 0
+    """How many trials or groups were left out in turn."""
 
     def verdict(self) -> str:
         """The outcome in words."""
@@ -40,12 +44,16 @@ class Comparison:
         row, sentences = self.table.iloc[1], []
         if self.method:
             gap, se = -row["elpd_diff"], row["elpd_diff_se"]
-            clear = gap == math.inf or gap > max(_CLEAR_SES * se, _CLEAR_NATS)
-            sentences.append(
-                f"{best} predicts best ({self.method}), {gap:.1f} ± {se:.1f} nats ahead of {second}."
-                if clear
-                else f"{best} and {second} predict about equally well ({self.method}): {gap:.1f} ± {se:.1f} nats apart."
-            )
+            apart = f"{gap:.1f} ± {se:.1f} nats"
+            if gap == math.inf or gap > max(_clear_ses(self.units) * se, _CLEAR_NATS):
+                sentences.append(f"{best} predicts best ({self.method}), {apart} ahead of {second}.")
+            elif gap > max(_CLEAR_SES * se, _CLEAR_NATS):
+                sentences.append(
+                    f"{best} is {apart} ahead of {second} ({self.method}), but {self.units} left-out units are too few "
+                    "to be sure of that."
+                )
+            else:
+                sentences.append(f"{best} and {second} predict about equally well ({self.method}): {apart} apart.")
         if len(evidence := self.table["log_evidence"].dropna().sort_values(ascending=False)) > 1:
             first, runner_up = evidence.index[:2]
             error = math.hypot(*self.table.loc[[first, runner_up], "log_evidence_se"])
@@ -66,6 +74,13 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _clear_ses(units: int) -> float:
+    """As many standard errors as make a paired t test as strict as `_CLEAR_SES` is for many units."""
+    if units < 2:
+        return math.inf
+    return float(stats.t.ppf(stats.norm.cdf(_CLEAR_SES), units - 1)) * math.sqrt(units / (units - 1))
 
 
 def compare(fits: Mapping[str, Fit], *, by: str | None = None, progress: Progress | None = None) -> Comparison:
@@ -108,7 +123,7 @@ def compare(fits: Mapping[str, Fit], *, by: str | None = None, progress: Progres
         for name in order
     }
     table = pd.DataFrame.from_dict(predictive, orient="index").rename_axis("model").join(table)
-    return Comparison(table, scores[best].method, notes)
+    return Comparison(table, scores[best].method, notes, scores[best].size)
 
 
 def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, notes: list[str]) -> dict[str, Score]:
@@ -116,8 +131,11 @@ def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, 
         for name, each in fits.items():
             if by not in each.held_out and each.problem is None:
                 raise InputError(f"{name} was not cross-validated by {by}. Fit it again with --cross-validate {by}.")
+        done = [int(each.held_out[by].units.attrs["folds"]) for each in fits.values() if by in each.held_out]
+        folds = done[0] if done else FOLDS
         scores = {
-            name: each.held_out.get(by) or each.cross_validate(by, progress=progress) for name, each in fits.items()
+            name: each.held_out.get(by) or each.cross_validate(by, folds=folds, progress=progress)
+            for name, each in fits.items()
         }
     elif cut := [name for name, each in fits.items() if each.info.get("cut")]:
         raise InputError(f"{cut[0]} is a cut fit, which only cross-validation can compare. Give a column to do it by.")

@@ -1,6 +1,7 @@
 """Which trials a fit scored, as hashes of their content, so that fits to different data are never compared."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from rsa_pyro.core.variable import show
 from rsa_pyro.data.text import name_key
 from rsa_pyro.fitting.likelihoods import Choice
 from rsa_pyro.fitting.problem import Run, is_data
-from rsa_pyro.fitting.responses import COUNT, PARTICIPANT, Responses
+from rsa_pyro.fitting.responses import PARTICIPANT, Responses
 from rsa_pyro.fitting.scores import Units
 
 
 def trial_units(responses: Responses, input_columns: Collection[Any]) -> Units:
     """An entry for each trial. Columns that a model added to the input do not count, since its rivals' may differ."""
     rows, layout = responses.rows, responses.layout
-    count, participant = (layout.find(rows, name) for name in (COUNT, PARTICIPANT))
+    count, participant = layout.count_column(rows), layout.find(rows, PARTICIPANT)
     columns = [column for column in rows.columns if column in input_columns] or list(rows.columns)
     row_keys = np.zeros(len(rows), dtype=np.uint64)
     for column in set(columns) - {count, participant, *responses.response_columns}:
@@ -43,8 +44,18 @@ def _hash_responses(responses: Responses) -> np.ndarray:
 
 
 def _hash_cells(column: pd.Series) -> np.ndarray:
-    codes, cells = pd.factorize(column, use_na_sentinel=False)
-    return _hash_texts([name_key(show(cell)) for cell in cells])[codes]
+    """The same for a file's text and for the numbers and gaps that pandas reads it as."""
+    codes, cells = pd.factorize(column)
+    if cells.dtype.kind in "iuf":
+        numbers, hashes = cells.to_numpy(dtype=float), np.zeros(len(cells), dtype=np.uint64)
+    else:
+        texts = [name_key(show(cell)) for cell in cells]
+        numbers = pd.to_numeric(np.array(texts, dtype=object), errors="coerce").astype(float)
+        hashes = _hash_texts(texts)
+    mantissa, exponent = np.frexp(numbers)
+    hashes = np.where(np.isnan(numbers), hashes, pd.util.hash_array(np.ldexp(mantissa.round(12), exponent)))
+    # A missing value has the code -1, which picks the last.
+    return np.concatenate([hashes, _hash_texts([""])])[codes]
 
 
 def _hash_texts(texts: list[str]) -> np.ndarray:
@@ -67,6 +78,13 @@ def plain_weights(site: Any) -> torch.Tensor:
     return (torch.as_tensor(site["scale"]) * mask).cpu().expand(shape).flatten()
 
 
+def _plain_measure(site: Any) -> str:
+    with suppress(NotImplementedError, AttributeError):  # A distribution of the user's own may name no support.
+        if site["fn"].support.is_discrete:
+            return "probability"
+    return "density"
+
+
 def fitted_units(run: Run) -> tuple[dict[str, Units], str]:
     """What leave-one-out leaves out at each site, and a fingerprint of the data."""
     columns = input_columns(run)
@@ -77,7 +95,7 @@ def fitted_units(run: Run) -> tuple[dict[str, Units], str]:
             values = site["value"].cpu().double()
             values = values.expand(site["fn"].log_prob(site["value"]).shape + site["fn"].event_shape)
             frame = pd.DataFrame(values.reshape(len(weights), -1).numpy())
-            keys = pd.util.hash_pandas_object(frame).to_numpy()[kept]
+            keys = pd.util.hash_pandas_object(frame).to_numpy()[kept] ^ _hash_texts([_plain_measure(site)])
             # A weight that is no whole number is not a count of trials, so its entry is left out whole.
             counts = torch.where(weights % 1 == 0, weights, 1).long().numpy()[kept]
             trials[site["name"]] = Units(keys, np.zeros_like(keys), counts, np.arange(len(keys)))

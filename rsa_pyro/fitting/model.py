@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from rsa_pyro.fitting.result import Fit
 
 TRIALS = "trials"
+TABLE_NAME = "table"
+"""The entry of a frame's `attrs` that says which of a function's tables its rows are from."""
 _SHEET = re.compile(r"(.+\.xlsx)#(.+)", re.IGNORECASE)
 Tables = dict[str, pd.DataFrame]
 Data = TableSource | Mapping[str, TableSource] | None
@@ -134,11 +136,12 @@ class Model:
                 )
 
     def stored(self, tables: Tables, used: set[str]) -> Tables:
-        """What a saved fit keeps of the data: the model's own columns, without `participant` unless it is used."""
+        """What a saved fit keeps of the data: the columns that were `used`, and the model's own but `participant`."""
         kept = {}
         for name, frame in tables.items():
             layout = self.tables[name]
-            own = {*layout.required, *layout.optional, *layout.numbers, COUNT} - ({PARTICIPANT} - used)
+            own: set[Any] = {*layout.required, *layout.optional, *layout.numbers, COUNT} - {PARTICIPANT}
+            own |= {find_column(frame, column) for column in used}
             kept[name] = frame[[column for column in frame.columns if column in own]]
         return kept
 
@@ -167,9 +170,22 @@ class FunctionModel(Model):
         return self.checks
 
     def prepare(self, **tables: pd.DataFrame) -> Callable[[], Any]:
-        return (
-            partial(self.function, *tables.values()) if list(tables) == [TRIALS] else partial(self.function, **tables)
-        )
+        def call(function: Callable[..., Any]) -> Any:
+            # Copies, so that a function which edits its table changes neither its next run nor a rival's.
+            copies = {name: frame.copy(deep=False) for name, frame in tables.items()}
+            for name, frame in copies.items():
+                frame.attrs[TABLE_NAME] = name
+            return function(*copies.values()) if list(copies) == [TRIALS] else function(**copies)
+
+        signature = inspect.signature(self.function, follow_wrapped=False)
+        try:
+            call(signature.bind)
+        except TypeError:
+            raise InputError(
+                f"{self.name} takes ({', '.join(signature.parameters)}), but the tables that were given are "
+                f"({', '.join(tables)}). Give one table for each argument, by name if there are several."
+            ) from None
+        return lambda: call(self.function)
 
     def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
         sources = {} if data is None else dict(data) if isinstance(data, Mapping) else {TRIALS: data}

@@ -1,7 +1,8 @@
 """Predictions for trials that were not in the data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,45 +10,96 @@ import pandas as pd
 from rsa_pyro.data.table import find_column, read_table
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.checks import interval
-from rsa_pyro.fitting.model import Tables
+from rsa_pyro.fitting.model import FunctionModel, Tables
 from rsa_pyro.fitting.predictive import Prediction
-from rsa_pyro.fitting.problem import Problem
+from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.fitting.responses import COUNT
 
 NEW = "(new)"
+"""A column that numbers the new rows from 1, and is 0 in the fitted ones."""
+_RESULTS = ("site", "option", "predicted", "predicted_low", "predicted_high")
 
 
-def with_new_trials(problem: Problem, new: Tables, answers: Collection[str]) -> Problem:
-    """The problem with new rows after the fitted ones, marked in the column `NEW`.
+class NewTrials:
+    """New rows after the fitted ones, so that a model which takes its labels from the data keeps them in place."""
 
-    A model that builds its variables from the data then keeps the fitted labels in their places.
-    """
-    for name in new.keys() - problem.tables.keys():
-        raise InputError(f"The fit has no table {name!r}. {suggest(name, problem.tables)}")
-    tables = dict(problem.tables)
-    for name, rows in new.items():
-        fitted = tables[name]
-        rows = rows.rename(columns={find_column(rows, column): column for column in fitted.columns})
-        # Stand-ins keep a model that lists the responses from seeing a blank one. Nothing scores them.
-        missing = {column: fitted[column].iloc[0] for column in answers if column in fitted and column not in rows}
-        counts = {COUNT: 1} if COUNT in fitted or COUNT in rows else {}
-        fitted = fitted if COUNT in fitted else fitted.assign(**counts)
-        rows = rows if COUNT in rows else rows.assign(**counts)
-        joined = pd.concat([fitted.assign(**{NEW: False}), rows.assign(**missing, **{NEW: True})])
+    def __init__(self, fitted: Run, new: Tables, columns: Mapping[str, str]) -> None:
+        """`columns` is the mapping with which the fitted tables were read."""
+        self.fitted, self.tables = fitted, {}
+        for name, rows in new.items():
+            if name not in fitted.problem.tables:
+                raise InputError(f"The fit has no table {name!r}. {suggest(name, fitted.problem.tables)}")
+            own = fitted.problem.tables[name].columns
+            spellings = {find_column(rows, column): column for column in own}
+            for ours, theirs in columns.items():
+                if ours in own and ours not in rows and (found := find_column(rows, theirs)) not in spellings:
+                    spellings[found] = ours
+            first = sum(map(len, self.tables.values())) + 1
+            self.tables[name] = rows.rename(columns=spellings).assign(**{NEW: np.arange(len(rows)) + first})
+        sites = [design.responses for design in fitted.designs.values()]
+        self._answers = {column for each in sites for column in each.response_columns}
+        self._conditions = {each.layout.find(each.rows, given.name) for each in sites for given in each.layout.given}
+        self._sharers = {find_column(each.rows, name) for each in sites for name in each.layout.group or ()}
+
+    def problem(self) -> Problem:
+        problem = self.fitted.problem
+        return replace(problem, tables=problem.tables | {name: self._joined(name) for name in self.tables})
+
+    def _joined(self, name: str) -> pd.DataFrame:
+        fitted, rows = self.fitted.problem.tables[name].assign(**{NEW: 0}), self.tables[name]
+        model = self.fitted.problem.model
+        # Stand-ins keep a model that lists the responses from seeing a blank one. Nothing scores them, and nor does it
+        # matter who shares a latent, since predictions draw it afresh.
+        if isinstance(model, FunctionModel):
+            unasked = {*self._answers, *model.layout.answers} - self._conditions
+        else:
+            unasked = {*model.tables[name].answers} & {*model.tables[name].numbers}
+        unasked |= self._sharers - self._conditions
+        stand_ins: dict[Any, Any] = {column: fitted[column].iloc[0] for column in unasked if column in fitted}
+        if COUNT not in self._conditions | self._answers and (COUNT in fitted or COUNT in rows):
+            stand_ins[COUNT] = 1
+            fitted = fitted if COUNT in fitted else fitted.assign(**{COUNT: 1})
+        rows = rows.assign(**{column: cell for column, cell in stand_ins.items() if column not in rows})
+        joined = pd.concat([fitted, rows])
         joined.index.name, joined.attrs = rows.index.name, {"source": "the DataFrame", **rows.attrs}
-        tables[name] = read_table(joined)
-    return replace(problem, tables=tables)
+        return read_table(joined)
+
+    def tabulate(self, predictions: Collection[Prediction], level: float) -> pd.DataFrame:
+        """In the order of the new rows. One that the model passes to no `observe` stays, with no prediction."""
+        if not predictions:
+            raise InputError("The model passes none of these trials to observe, so there is nothing to predict.")
+        layouts = self.fitted.problem.model.tables
+        layouts = {name: layouts[name] for name in self.tables.keys() & layouts.keys()}
+        answers = self._answers | {column for layout in layouts.values() for column in layout.answers}
+        # One table's response can be another's condition.
+        asked = {column for layout in layouts.values() for column in layout.required if column not in layout.answers}
+        shown = {column for rows in self.tables.values() for column in rows.columns} - (answers - asked)
+        parts = [_tabulate(prediction, shown, level) for prediction in predictions]
+        predicted = np.concatenate([part[NEW] for part in parts])
+        for rows in self.tables.values():
+            if (is_predicted := rows[NEW].isin(predicted)).any() and not is_predicted.all():
+                parts.append(_own_columns(rows[~is_predicted], shown))
+        return pd.concat(parts).sort_values(NEW, kind="stable").drop(columns=NEW)
+
+
+def is_new(frame: pd.DataFrame) -> np.ndarray:
+    return frame[NEW].to_numpy() > 0 if NEW in frame else np.zeros(len(frame), dtype=bool)
 
 
 def only_new(site: str, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame[frame[NEW]] if NEW in frame else frame.iloc[:0]
+    return frame[is_new(frame)]
 
 
 def only_fitted(site: str, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame[~frame[NEW]] if NEW in frame else frame
+    return frame[~is_new(frame)]
 
 
-def tabulate_prediction(prediction: Prediction, columns: Collection[str], level: float) -> pd.DataFrame:
+def _own_columns(rows: pd.DataFrame, columns: Collection[str]) -> pd.DataFrame:
+    own = rows[[column for column in rows.columns if column in columns]]
+    return own.rename(columns={name: f"{name}_" for name in _RESULTS})
+
+
+def _tabulate(prediction: Prediction, columns: Collection[str], level: float) -> pd.DataFrame:
     """A row for each option of each new trial, under the trial's own index."""
     responses, expected = prediction.responses, prediction.expected()
     low, high = interval(expected, level)
@@ -55,10 +107,6 @@ def tabulate_prediction(prediction: Prediction, columns: Collection[str], level:
     outcomes = pd.DataFrame({"condition": conditions, "outcome": np.arange(len(conditions))})
     pairs = pd.DataFrame({"condition": responses.condition_of_trial}).reset_index().merge(outcomes)
     rows, outcome = responses.rows.iloc[pairs["index"]], pairs["outcome"].to_numpy()
-    results = {
-        "site": responses.layout.site,
-        "option": responses.option_labels[options, conditions][outcome],
-        **{"predicted": expected.mean(0)[outcome], "predicted_low": low[outcome], "predicted_high": high[outcome]},
-    }
-    own = rows[[column for column in rows.columns if column in columns]]
-    return own.rename(columns={name: f"{name}_" for name in results}).assign(**results)
+    labels = responses.option_labels[options, conditions]
+    results = [responses.layout.site, *(each[outcome] for each in (labels, expected.mean(0), low, high))]
+    return _own_columns(rows, columns).assign(**dict(zip(_RESULTS, results, strict=True)))

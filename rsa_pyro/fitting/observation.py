@@ -27,7 +27,7 @@ from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.fitting.likelihoods import Choice, Likelihood, Numeric
 from rsa_pyro.fitting.responses import Layout, Responses, read_responses
 
-_KEY = "rsa_observation"
+OBSERVATION = "rsa_observation"
 
 
 @dataclass
@@ -238,13 +238,15 @@ def observe(
     if (design := reading.designs[name]) is not None:
         observation = Observation(design, likelihood, source, prediction, latent)
         factor = Unit(observation.total() if reading.answered else torch.zeros(()))
-        pyro.sample(name, factor, obs=factor.sample(), infer={"is_auxiliary": True, _KEY: observation})  # type: ignore[arg-type]
+        pyro.sample(name, factor, obs=factor.sample(), infer={"is_auxiliary": True, OBSERVATION: observation})  # type: ignore[arg-type]
 
 
 def observations(trace: Trace) -> dict[str, Observation]:
     """What `observe` left in a trace, by site."""
     sites: Mapping[str, Any] = trace.nodes
-    return {name: site["infer"][_KEY] for name, site in sites.items() if _KEY in (site.get("infer") or {})}
+    return {
+        name: site["infer"][OBSERVATION] for name, site in sites.items() if OBSERVATION in (site.get("infer") or {})
+    }
 
 
 def _names(columns: str | Sequence[str]) -> tuple[str, ...]:

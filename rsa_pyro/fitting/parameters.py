@@ -4,7 +4,7 @@ import ast
 import inspect
 import math
 from collections.abc import Collection, Mapping
-from numbers import Real
+from contextlib import suppress
 from typing import Any
 
 import pyro
@@ -90,11 +90,20 @@ def bare(prior: Any) -> Any:
     return prior
 
 
-def describe_prior(prior: Any) -> str:
-    prior = bare(prior)
-    arguments = [getattr(prior, name, None) for name in inspect.signature(type(prior).__init__).parameters]
-    numbers = [argument.detach().unique() for argument in arguments if isinstance(argument, torch.Tensor)]
-    return f"{type(prior).__name__}({', '.join(f'{n.item():.6g}' if len(n) == 1 else '…' for n in numbers)})"
+def describe_prior(prior: Any, again: Any = None) -> str:
+    """A number that differs between entries, or in the same site's prior of another run, is shown as "…"."""
+    prior, again = bare(prior), bare(prior if again is None else again)
+    shown = []
+    for name in inspect.signature(type(prior).__init__).parameters:
+        argument = getattr(prior, name, None)
+        # Probabilities and logits each follow from the other, so only the one that was given counts.
+        if not isinstance(argument, torch.Tensor) or (
+            name in ("probs", "logits") and argument is not getattr(prior, "_param", argument)
+        ):
+            continue
+        numbers = torch.cat([argument.flatten(), getattr(again, name, argument).flatten()]).detach().unique()
+        shown.append(("logits=" if name == "logits" else "") + (f"{numbers.item():.6g}" if len(numbers) == 1 else "…"))
+    return f"{type(prior).__name__}({', '.join(shown)})"
 
 
 class Overrides(Messenger):
@@ -107,10 +116,7 @@ class Overrides(Messenger):
         for name, prior in self.priors.items():
             if not isinstance(prior, dist.TorchDistribution | dist.torch_distribution.TorchDistributionMixin):
                 raise InputError(f"The prior of {name!r} must be a Pyro distribution, or text such as 'Normal(0, 1)'.")
-        for name, value in fixed.items():
-            if not isinstance(value, Real | torch.Tensor | list) or not torch.as_tensor(value).isfinite().all():
-                raise InputError(f"{name!r} must be fixed at a finite number, not {value!r}.")
-        self.fixed = {name: torch.as_tensor(value, dtype=torch.float64) for name, value in fixed.items()}
+        self.fixed = {name: _finite(name, value) for name, value in fixed.items()}
         self.offered: dict[str, None] = {}
 
     def _pyro_sample(self, msg: Any) -> None:
@@ -120,13 +126,34 @@ class Overrides(Messenger):
         self.offered[name] = None
         shape = original.batch_shape + original.event_shape
         if name in self.fixed:
-            value = self.fixed[name].expand(shape)
+            value = self.fixed[name]
+            _require_shape(name, shape, value.shape, "fixed value")
+            if original.has_enumerate_support and not original.support.check(value.expand(shape)).all():
+                raise InputError(f"{name!r} cannot be fixed at {value.tolist()}, which is not one of its values.")
+            value = value.expand(shape)
             msg["value"] = value.long() if original.has_enumerate_support and not _takes_floats(original) else value
             msg["is_observed"] = msg["done"] = msg["stop"] = True
         elif name in self.priors:
             prior = self.priors[name]
             own = len(prior.event_shape)
+            _require_shape(name, shape, prior.shape(), "prior", suits=own <= original.event_dim)
             msg["fn"] = prior.expand(shape[: len(shape) - own]).to_event(original.event_dim - own)
+
+
+def _finite(name: str, value: Any) -> torch.Tensor:
+    with suppress(TypeError, ValueError, RuntimeError):
+        if (tensor := torch.as_tensor(value, dtype=torch.float64)).isfinite().all():
+            return tensor
+    raise InputError(f"{name!r} must be fixed at a finite number, or a list of them, not {value!r}.")
+
+
+def _require_shape(name: str, shape: torch.Size, given: torch.Size, what: str, *, suits: bool = True) -> None:
+    sizes = zip(reversed(shape), reversed(given), strict=False)
+    if not suits or len(given) > len(shape) or any(size not in (1, own) for own, size in sizes):
+        raise InputError(
+            f"{name!r} has the shape {tuple(shape)}, and its {what} {tuple(given)}. "
+            "Give one for all its entries, or one for each."
+        )
 
 
 def require_parameters(named: Collection[str], offered: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from rsa_pyro.data.memory import require_memory
 from rsa_pyro.fitting.likelihoods import Allocation, Choice, Numeric, YesNo
 from rsa_pyro.fitting.observation import Observation, observations
 from rsa_pyro.fitting.problem import Run
-from rsa_pyro.fitting.responses import COUNT, Responses
+from rsa_pyro.fitting.responses import Responses
 
 _LATENT_PRIOR = "(latent prior)"
 _LATENT_POSTERIOR = "(latent posterior)"
@@ -200,7 +200,7 @@ class Prediction:
         trial = np.arange(len(responses.weight)).repeat(responses.weight)
         condition = responses.condition_of_trial[trial]
         frame = responses.rows.iloc[responses.first_row[trial]].reset_index(drop=True)
-        frame = frame.drop(columns=[*responses.response_columns, layout.find(frame, COUNT)], errors="ignore")
+        frame = frame.drop(columns=[*responses.response_columns, layout.count_column(frame)], errors="ignore")
 
         def labels_at(variable: Any, positions: np.ndarray, conditions: np.ndarray) -> pd.Series:
             contexts = (responses.positions[variable.within][conditions],) if variable.within else ()

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from pyro.poutine import Trace
 
 from rsa_pyro.core.variable import Variable, show
-from rsa_pyro.data.table import find_column, locate, source_name
+from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.fitting.audit import SiteAudit, unscored_rows
 from rsa_pyro.fitting.individuals import Varying
 from rsa_pyro.fitting.inference import Density, sites
 from rsa_pyro.fitting.inference.density import isolated
@@ -69,7 +70,7 @@ class Run:
 
         self.program: Callable[[], None] = program
         with isolated(0), torch.no_grad():
-            self.trace: Trace = sites.run(program)
+            self.trace: Trace = sites.run(SiteAudit()(program))
         self.parameters = list(overrides.offered)
         """Those that are fixed too."""
         self.observations = observations(self.trace)
@@ -77,7 +78,15 @@ class Run:
         self.density = Density(program, device=problem.device)
 
     def priors(self) -> dict[str, str]:
-        return {name: describe_prior(self.trace.nodes[name]["fn"]) for name in self.density.shapes}
+        """In words. A second run shows which of a prior's numbers are other parameters."""
+        names = list(self.density.shapes)
+        again = sites.SetValues(lambda site: None, stop_after=names[-1] if names else None)
+        if len(names) > 1:
+            with isolated(1, validate=False), torch.no_grad(), suppress(sites.Finished, ValueError), again:
+                self.program()
+        return {
+            name: describe_prior(self.trace.nodes[name]["fn"], again.sites.get(name, {}).get("fn")) for name in names
+        }
 
     def require_possible(self) -> None:
         """Name any row that the model cannot answer, or whose response it rules out, whatever its parameters."""
@@ -119,17 +128,8 @@ class Run:
 
     def notes(self) -> list[str]:
         """What the model said about the data, and which rows a plain function never passed to `observe`."""
-        notes = list(self.reading.notes)
-        for frame in self.problem.tables.values() if isinstance(self.problem.model, FunctionModel) else ():
-            seen = [each.index for each in self.reading.seen if each.attrs.get("source") == frame.attrs.get("source")]
-            if seen and all(index.name == frame.index.name and index.isin(frame.index).all() for index in seen):
-                unused = ~np.any([frame.index.isin(index) for index in seen], axis=0)
-                if unused.any():
-                    notes.append(
-                        f"{unused.sum():,} of the {len(frame):,} rows of {source_name(frame)} are not scored by the "
-                        f"model; the first is {locate(frame, frame.index[unused][0])}. Check that this is meant."
-                    )
-        return notes
+        is_plain = isinstance(self.problem.model, FunctionModel)
+        return [*self.reading.notes, *unscored_rows(self.problem.tables if is_plain else {}, self.reading.seen)]
 
 
 def is_data(site: Mapping[str, Any]) -> bool:

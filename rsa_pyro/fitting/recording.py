@@ -29,8 +29,8 @@ _FEWEST_POINTWISE_DRAWS = 1000
 
 
 def stored_name(name: str) -> str:
-    """netCDF reads a slash as a path, so a look-alike stands in for it."""
-    return name.replace("/", "\N{DIVISION SLASH}")
+    """netCDF reads a slash as a path, so a look-alike stands in for it. The names of our own dimensions are taken."""
+    return f"{name}_" if name in ("chain", "draw", "statistic") else name.replace("/", "\N{DIVISION SLASH}")
 
 
 def site_group(position: int) -> str:
@@ -49,6 +49,8 @@ def add_derived(run: Run, draws: Draws) -> None:
 def labelled(run: Run, arrays: Mapping[str, Any], leading: Mapping[str, int]) -> xr.Dataset:
     """Arrays by site, with the site's variables and plates as dimensions."""
     dataset = xr.Dataset(coords={name: np.arange(size) for name, size in leading.items()})
+    # What each name stands for. xarray would align two dimensions of one name, and drop or reorder their entries.
+    meanings: dict[str, Any] = dict.fromkeys(map(stored_name, arrays))
     for name, array in arrays.items():
         site: Any = run.trace.nodes[name]
         shape = site["value"].shape
@@ -62,7 +64,12 @@ def labelled(run: Run, arrays: Mapping[str, Any], leading: Mapping[str, int]) ->
             dims[-dim] = variable.name
             labels = range(variable.size) if variable.within else variable.values
             coords[variable.name] = np.array([show(label) for label in labels], dtype=object)
-        own = [stored_name(f"{dim}_" if dim in arrays or dim in leading else dim) for dim in dims]
+        own = []
+        for dim_name, size in zip(dims, shape, strict=True):
+            stored, meaning = stored_name(dim_name), (size, *coords.get(dim_name, ()))
+            while meanings.setdefault(stored, meaning) != meaning:
+                stored += "_"
+            own.append(stored)
         labels_by_dim = {new: coords[dim] for dim, new in zip(dims, own, strict=True) if dim in coords}
         dataset[stored_name(name)] = xr.DataArray(np.asarray(array), dims=[*leading, *own], coords=labels_by_dim)
     return dataset

@@ -43,6 +43,13 @@ class Layout:
                 return self.need(frame, name)
         return next((found for name in names if (found := find_column(frame, name)) is not None), None)
 
+    def count_column(self, frame: pd.DataFrame) -> Hashable | None:
+        """The column that says how many trials a row stands for. One that holds a variable or the response does not."""
+        variables = [variable.name for variable in (*self.given, self.option) if variable]
+        found = find_column(frame, COUNT) if COUNT in variables else self.find(frame, COUNT)
+        taken = {find_column(frame, self.columns.get(name, name)) for name in (*variables, "response")}
+        return None if found in taken else found
+
     def need(self, frame: pd.DataFrame, name: str, advice: str = "") -> Hashable:
         wanted = self.columns.get(name, name)
         if (found := find_column(frame, wanted)) is None:
@@ -115,8 +122,7 @@ def read_responses(frame: pd.DataFrame, layout: Layout, *, answered: bool = True
     weight = np.ones(len(frame), dtype=np.int64)
     if answered:
         trial_of_row, first_row, values, columns = _answers(frame, layout, positions, keys)
-        variable_names = {variable.name for variable in (*layout.given, layout.option) if variable}
-        if COUNT not in variable_names - set(layout.columns) and (count := layout.find(frame, COUNT)) is not None:
+        if (count := layout.count_column(frame)) is not None and count not in columns:
             weight = as_counts(frame, count).to_numpy()
             refuse(frame, count, weight != weight[first_row][trial_of_row], "differs from the rest of its trial.")
     counted = weight[first_row] > 0
@@ -167,8 +173,7 @@ def _answers(
     likelihood, option = layout.likelihood, layout.option
     each_row = np.arange(len(frame))
     if isinstance(likelihood, Choice) and option:
-        column = layout.find(frame, "response") if "response" in layout.columns else None
-        column = column or layout.find(frame, option.name, "response") or layout.need(frame, option.name)
+        column = _choice_column(frame, layout, option)
         return each_row, each_row, likelihood.read(frame, column, option, _contexts(option, positions)), [column]
     if not (isinstance(likelihood, Allocation) and option):
         assert isinstance(likelihood, Numeric)
@@ -187,6 +192,24 @@ def _answers(
     if is_wrong.any():
         raise InputError(f"{locate(frame, frame.index[first_row[is_wrong].min()])}: {complaint}")
     return trial_of_row, first_row, values / totals, columns
+
+
+def _choice_column(frame: pd.DataFrame, layout: Layout, option: Variable) -> Hashable:
+    for name in ("response", option.name):
+        if name in layout.columns:
+            return layout.need(frame, name)
+    own, general = find_column(frame, option.name), find_column(frame, "response")
+    if own is None or general is None:
+        return general or layout.need(frame, option.name)
+    if general not in {layout.find(frame, variable.name) for variable in layout.given} | {own}:
+        # A column that is named after the variable often holds the right answer, and not the one that was given.
+        pairs = frame[[own, general]].drop_duplicates().itertuples(index=False)
+        if any(option.find(other) not in (None, option.find(cell)) for cell, other in pairs):
+            raise InputError(
+                f"{layout.site}: {source_name(frame)} has both {own!r} and {general!r}, and they differ. Say which "
+                f"holds people's choices, as observe(..., columns={{'response': {general!r}}})."
+            )
+    return own
 
 
 def long_trials(frame: pd.DataFrame, layout: Layout, conditions: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

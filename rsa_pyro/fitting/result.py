@@ -134,7 +134,9 @@ class Fit:
         runs = [group for name, group in self.groups.items() if name.startswith("held_out_")]
         return {run.attrs["by"]: Score(f"{run.attrs['folds']}-fold by {run.attrs['by']}", run) for run in runs}
 
-    def cross_validate(self, by: str = PARTICIPANT, *, folds: int = 10, progress: Progress | None = None) -> Score:
+    def cross_validate(
+        self, by: str = PARTICIPANT, *, folds: int = validation.FOLDS, progress: Progress | None = None
+    ) -> Score:
         """Refit without each fold of participants or items, and score their responses. The fit keeps the result."""
         settings = self.info["settings"]
 
@@ -243,27 +245,17 @@ class Fit:
 
     def predict(self, trials: Data, *, columns: Mapping[str, str] | None = None, level: float = 0.95) -> pd.DataFrame:
         """The expected response in new trials, with its credible interval: a row for each option of each trial."""
-        problem = self._problem()
-        new = problem.model.read(trials, columns, new=True)
-        answers = {*self.info["response_columns"], *(name for t in problem.model.tables.values() for name in t.answers)}
-        extended = new_trials.with_new_trials(problem, new, answers)
+        tables = self._problem().model.read(trials, columns, new=True)
+        new = new_trials.NewTrials(self._rerun(), tables, self.info.get("columns", {}))
+        extended = new.problem()
         run = extended.run(Reading(new_trials.only_new, answered=False))
         if not self._agrees_with(extended.run(Reading(new_trials.only_fitted))):
-            self._rerun()
             raise InputError(
                 "These trials change the fitted model, as a new participant or item with parameters of its own does. "
                 "Predict for participants and items that were fitted."
             )
         run.require_possible()
-        predicted = predictions(run, spread(self._values("posterior"), draws_to_simulate(run)))
-        if not predicted:
-            raise InputError("The model passes none of these trials to observe, so there is nothing to predict.")
-        layouts = [problem.model.tables[name] for name in new.keys() & problem.model.tables.keys()]
-        # One table's response can be another's condition.
-        asked = {column for layout in layouts for column in layout.required if column not in layout.answers}
-        shown = {column for frame in new.values() for column in frame.columns} - (answers - asked)
-        tables = [new_trials.tabulate_prediction(prediction, shown, level) for prediction in predicted.values()]
-        return pd.concat(tables).sort_index(kind="stable")
+        return new.tabulate(predictions(run, spread(self._values("posterior"), draws_to_simulate(run))).values(), level)
 
     @staticmethod
     def _records(groups: Groups) -> dict[str, xr.Dataset]:

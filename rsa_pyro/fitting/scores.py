@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 RELIABLE_PARETO_K = 0.7
+_FEWEST_TAIL_VALUES = 10
+_FEWEST_EFFECTIVE_DRAWS = 25
 
 
 @dataclass(frozen=True)
@@ -124,13 +127,23 @@ def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
 
 
 def _left_out(log_likelihood: np.ndarray, relative_ess: float) -> tuple[float, float, float]:
-    log_weights, pareto_k = -log_likelihood - logsumexp(-log_likelihood), 0.0
-    # Weights that all lie within a factor of 2 have no tail to smooth, and a tail fitted to their ties misleads.
-    if np.ptp(log_likelihood) > math.log(2):
-        try:
-            with np.errstate(all="ignore"):
-                log_weights, pareto_k = array_stats.psislw(log_likelihood, r_eff=relative_ess)
-        except ValueError:  # The largest weights are all equal, so they are bounded.
-            pass
+    log_weights, pareto_k = _importance_weights(log_likelihood, relative_ess)
     within = logsumexp(log_likelihood) - math.log(len(log_likelihood))
-    return logsumexp(log_weights + log_likelihood), float(pareto_k), within
+    return logsumexp(log_weights + log_likelihood), pareto_k, within
+
+
+def _importance_weights(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, float]:
+    """Normalised log weights, and Pareto k. Where no tail can be fitted, k is 0 if many draws carry them and else ∞."""
+    raw = -log_likelihood - logsumexp(-log_likelihood)
+    # Weights that all lie within a factor of 2 have no tail to smooth.
+    if np.ptp(log_likelihood) <= math.log(2):
+        return raw, 0.0
+    # Discrete parameters give a few tied weights, and a tail that is fitted to ties misleads.
+    tail = np.sort(raw)[-math.ceil(3 * math.sqrt(len(raw))) :]
+    if len(np.unique(tail)) >= _FEWEST_TAIL_VALUES:
+        with np.errstate(all="ignore"), suppress(ValueError):
+            smoothed, pareto_k = array_stats.psislw(log_likelihood, r_eff=relative_ess)
+            if not np.isnan(smoothed).any() and not np.isnan(pareto_k):
+                return smoothed, float(pareto_k)
+    effective = relative_ess / np.exp(2 * raw).sum()
+    return raw, 0.0 if effective >= _FEWEST_EFFECTIVE_DRAWS else math.inf

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,6 +51,13 @@ def to_arviz(groups: Groups) -> Any:
     return arviz.InferenceData(**chosen)
 
 
+def _plain(setting: Any) -> Any:
+    """A setting that JSON has no form for, such as a NumPy number or a set of words."""
+    if isinstance(setting, Set):
+        return sorted(setting)
+    return setting.tolist() if hasattr(setting, "tolist") else str(setting)
+
+
 def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
@@ -58,7 +65,7 @@ def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool
     if POINTWISE in groups and _expanded_size(groups) <= _SMALL_EXPANSION:
         written["log_likelihood"] = _expanded(groups).drop_attrs()
     tree = xr.DataTree.from_dict(written)
-    tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info)}
+    tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info, default=_plain)}
     packed = {"zlib": True, "complevel": 1, "fletcher32": True}
     encoding = {
         f"/{name}": {

@@ -19,6 +19,8 @@ from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.fitting.responses import Responses
 from rsa_pyro.fitting.scores import Units
 
+FOLDS = 10
+
 
 def cross_validate(
     problem: Problem, by: str, folds: int, sample: Callable[[Run], Draws], progress: Progress | None

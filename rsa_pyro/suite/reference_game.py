@@ -17,6 +17,7 @@ import rsa_pyro as rsa
 from rsa_pyro.data.table import as_counts
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import label_positions
+from rsa_pyro.fitting.new_trials import is_new
 from rsa_pyro.suite.displays import Displays, Phrases, by_role, observe_role
 
 ROLES = ("speaker", "listener", "salience")
@@ -147,6 +148,8 @@ def _charged(word: rsa.Variable, name: str, words: Sequence[str]) -> rsa.Table:
 def _salience(displays: Displays, picks: pd.DataFrame, listeners: pd.DataFrame) -> rsa.Conditional:
     """P(object): a display's own weights, or else the share of salience picks among the same objects, or else flat."""
     thing = displays.thing
+    # Among trials to be predicted, a salience row with no response measures nothing.
+    picks = picks[~(is_new(picks) & (picks["response"] == "").to_numpy())]
     counts = as_counts(picks, "count") if "count" in picks else pd.Series(1, index=picks.index)
     label_positions(picks, "response", thing, picks["display"].cat.codes.to_numpy(dtype=int))
     picked: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)

@@ -105,6 +105,13 @@ def test_prediction_for_a_display_that_was_not_in_the_data():
     )
 
 
+def test_the_fitted_table_without_its_responses_can_be_predicted():
+    fit = rsa.fit(ReferenceGame(), COUNTS, fix={"alpha": 1, "lapse": 0})
+    predicted = fit.predict(COUNTS.drop(columns="response"))
+    assert list(predicted["predicted"].isna()) == list(predicted["role"] == "salience")
+    assert set(predicted["predicted"].dropna().round(5)) == set(fit.check().cells["predicted"].round(5))
+
+
 @pytest.mark.parametrize(
     ("row", "change", "message"),
     [
