@@ -32,7 +32,7 @@ class WordLearning(rsa.Model):
     """Each participant starts with a flat lexicon, hears a word, picks an object, and may be shown the right one.
 
     The logarithms of their entries then move by `rate` times the gradient of log P(that object | word). Feedback
-    only after right picks makes this plain REINFORCE.
+    only after right picks makes this plain REINFORCE. A pragmatic learner weighs the words of their own trials.
 
     Args:
         depth: the level of the listener. At 0 it is literal.
@@ -61,7 +61,8 @@ class WordLearning(rsa.Model):
         def choose(log_entries: Tensor, step: int, alpha: Any) -> tuple[Tensor, Tensor]:
             shown = lessons.shown[step]
             literal = rsa.LiteralListener(rsa.Table(log_entries, word, thing, learner).exp(), hears=word, prior=shown)
-            choice = rsa.recurse(literal, self.depth, prior=shown, alpha=alpha).take({word: lessons.heard[step]})
+            listener = rsa.recurse(literal, self.depth, prior=shown, utterance_prior=lessons.vocabulary, alpha=alpha)
+            choice = listener.take({word: lessons.heard[step]})
             right = choice.take({thing: lessons.confirmed[step]}).numbers.log()
             return (right * lessons.has_feedback[step].to(right)).sum(), choice.to_tensor(thing, learner)
 
@@ -131,12 +132,20 @@ class _Lessons:
         require_memory(400 * size, "Following every participant's lexicon", "Fit fewer participants at a time.")
         counts = np.ones((self.step.size, self.thing.size, self.learner.size))
         heard, confirmed, has_feedback = torch.zeros(3, self.step.size, self.learner.size, dtype=torch.long)
+        vocabulary = np.zeros((self.word.size, self.learner.size))
         for step, display, row in zip(steps - 1, displays, trials.itertuples(), strict=True):
             who = self.learner.index(row.participant)
             counts[step, :, who] = np.bincount([self.thing.index(each) for each in display], minlength=self.thing.size)
-            heard[step, who] = self.word.index(row.word)
+            heard[step, who] = said = self.word.index(row.word)
+            vocabulary[said, who] = 1
             confirmed[step, who] = self.thing.index(row.feedback or display[0])
             has_feedback[step, who] = bool(row.feedback)
+        # Those who have finished hear a word of their own, since they have no reading of any other.
+        finished = np.arange(self.step.size)[:, None] >= np.bincount(
+            [self.learner.index(name) for name in trials["participant"]]
+        )
+        heard = torch.where(torch.as_tensor(finished), torch.as_tensor(vocabulary.argmax(0)), heard)
+        self.vocabulary = rsa.Table(vocabulary, self.word, self.learner)
         self.guess = rsa.Table(counts, self.step, self.thing, self.learner).normalize(self.thing)
         self.shown = [self.guess.given(step=step) for step in self.step]
         self.heard, self.confirmed = ([Positions((self.learner,), row) for row in at] for at in (heard, confirmed))

@@ -66,12 +66,13 @@ def learning_trials(people, length, depth, rate, alpha, lapse, rng):
     nudges = 1e-5 * np.eye(16).reshape(16, 4, 4)
     for person in range(people):
         log_entries = np.zeros((4, 4))
-        for trial in range(length):
-            shown = rng.choice(4, 2 + (rng.random() < 0.7), replace=False)
+        displays = [rng.choice(4, 2 + (rng.random() < 0.7), replace=False) for _ in range(length)]
+        words = sorted({shown[0] for shown in displays})
+        for trial, shown in enumerate(displays):
             target = shown[0]
             shown = np.sort(shown)
             stacked = np.concatenate([log_entries[None], log_entries + nudges, log_entries - nudges])
-            shares = agents(np.exp(stacked)[..., shown], depth, alpha)[1][:, target]
+            shares = agents(np.exp(stacked)[:, words][..., shown], depth, alpha)[1][:, words.index(target)]
             pick = rng.choice(len(shown), p=lapsing(shares[0], lapse))
             log_likelihood += np.log(lapsing(shares[0], lapse)[pick])
             right = np.log(shares[:, list(shown).index(target)])

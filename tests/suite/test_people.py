@@ -53,6 +53,28 @@ def test_a_parameter_that_varies_by_nothing_is_the_pooled_one():
         rsa.fit(ReferenceGame(), trials, vary={"alpha": "participnt"})
 
 
+def test_a_mixture_predicts_for_someone_new():
+    trials = implicature_trials([1] * 2, [1.0] * 2, 0, 4, np.random.default_rng(0))
+    fit = rsa.fit(ReferenceGame(mixture=True), trials, fix={"alpha": 1, "lapse": 0, "share": [0.2, 0.8]})
+    new = pd.DataFrame({"role": ["listener"], "objects": "hat|hat scarf", "prompt": "hat"})
+    assert fit.predict(new)["predicted"].iloc[0] == pytest.approx(0.2 * 0.5 + 0.8 * 0.75)
+
+
+@pytest.mark.parametrize(("model", "column"), [(ReferenceGame(), "Subject"), (InferredLexicon(), "participant")])
+def test_a_saved_fit_keeps_the_column_that_a_parameter_varies_by(model, column, tmp_path):
+    trials = lexicon_trials(SCALE, 2, 0.1, 1, np.random.default_rng(0))
+    if isinstance(model, ReferenceGame):
+        trials = pd.read_csv(model.example().data)
+    trials = trials.assign(**{column: np.arange(len(trials)) % 2}, email="a@example.org")
+    fix = {"alpha": 1, "lapse": 0.1, "alpha_sd": 1, "alpha_z": [-1, 1]} | (
+        {"entry": 0.5} if column == "participant" else {}
+    )
+    rsa.fit(model, trials, fix=fix, vary={"alpha": column.lower()}).save(tmp_path / "fit.nc")
+    stored = rsa.load(tmp_path / "fit.nc", model).tables["trials"]
+    assert column in stored
+    assert "email" not in stored
+
+
 @pytest.mark.slow
 def test_participants_own_alphas_are_recovered_with_calibrated_intervals():
     rng = np.random.default_rng(0)
@@ -116,6 +138,14 @@ def test_learners_follow_the_finite_difference_gradient(depth):
     fix = {"rate": 0.4, "lapse": 0.05} | ({"alpha": 3} if depth else {})
     shuffled = trials.sample(frac=1, random_state=0)
     assert rsa.fit(WordLearning(depth), shuffled, fix=fix).log_evidence == pytest.approx(exact, abs=1e-6)
+
+
+def test_a_learner_does_not_weigh_words_that_only_others_hear():
+    trials, _ = learning_trials(3, 6, 1, 0.4, 3, 0.05, np.random.default_rng(0))
+    renamed = trials.assign(word=trials["word"] + trials["participant"]).iloc[:-2]
+    fix = {"rate": 0.4, "lapse": 0.05, "alpha": 3}
+    apart = sum(rsa.fit(WordLearning(), own, fix=fix).log_evidence for _, own in renamed.groupby("participant"))
+    assert rsa.fit(WordLearning(), renamed, fix=fix).log_evidence == pytest.approx(apart)
 
 
 @pytest.mark.slow
