@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -66,7 +67,7 @@ class Program:
             )
         return tape
 
-    @property
+    @cached_property
     def random(self) -> bool:
         """Whether it draws from torch's global generator."""
         return any(step.random for step in self.tape.steps)
