@@ -26,7 +26,7 @@ class Enumeration:
     def __init__(self, trace: Trace, names: list[str]) -> None:
         self.names = names
         for name in names:
-            site = trace.nodes[name]
+            site: Site = trace.nodes[name]
             if not site["fn"].has_enumerate_support:
                 raise ModelError(
                     f"The discrete parameter {name!r} cannot be summed out. Give it a prior with finitely many values "
@@ -64,7 +64,7 @@ class Enumeration:
         """One draw of the discrete sites from their posterior."""
         posterior = infer_discrete(config_enumerate(_ScalesInside()(program)), first_available_dim=-1 - self.depth)
         trace = run(posterior)
-        return {name: trace.nodes[name]["value"] for name in self.names}
+        return {site["name"]: site["value"] for site in sample_sites(trace) if site["name"] in self.names}
 
 
 def _summed_out(trace: Trace, sites: list[Site]) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from arviz_stats.base import array_stats
 from torch import Tensor
 
+from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
 
 Progress = Callable[[str, float, float], None]
@@ -67,8 +68,8 @@ class Draws:
             shortfalls[name] = np.nan_to_num(np.fmax.reduce(each), posinf=math.inf)
         return shortfalls
 
-    def failure(self, ess: float, sampler: str, advice: str) -> str:
-        """The message for chains that fell short, naming the worst parameters."""
+    def failure(self, ess: float, sampler: str, advice: str) -> ConvergenceError:
+        """The error for chains that fell short, naming the worst parameters."""
         worst = [
             (float(part[index]), name, index)
             for name, part in self._shortfalls(ess).items()
@@ -81,7 +82,7 @@ class Draws:
             for rank, (shortfall, name, index) in enumerate(worst[:5])
             if shortfall > 1 or not rank
         )
-        return (
+        return ConvergenceError(
             f"{sampler} did not converge, so there is no result. It needs R-hat at most {LARGEST_R_HAT} and an ESS of "
             f"{ess:g}. Worst: {listed}. {REMEDIES} {advice}"
         )
@@ -128,4 +129,5 @@ def pareto_k(log_weights: Tensor) -> float:
     # A few weights just above a flat rest look like a heavy tail, though none of them matters.
     if finite.softmax(0).max() < min(0.01, 0.5 / len(finite) ** 0.5):
         return 0.0
-    return float(array_stats.psislw(-finite.numpy())[1])
+    with np.errstate(all="ignore"):
+        return float(array_stats.psislw(-finite.numpy())[1])

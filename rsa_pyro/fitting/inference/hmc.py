@@ -50,7 +50,7 @@ def hmc(density: Density, ess: float, progress: Progress, found: Tensor | None =
             note_divergences(draws, sum(map(len, chains.divergences)), chains.trajectories)
             add_evidence(density, draws)
             return draws
-        error = ConvergenceError(draws.failure(ess, "HMC", SEVERAL_MODES))
+        error = draws.failure(ess, "HMC", SEVERAL_MODES)
     raise error
 
 

@@ -58,7 +58,7 @@ def smc(density: Density, ess: float, progress: Progress) -> Draws:
         'no result. Give priors with lighter tails, or try sampler="hmc".'
     )
     if draws.shortfall(ess) > 1:
-        error = NotCovered(draws.failure(ess, "SMC", 'Or try sampler="hmc".'))
+        error = NotCovered(*draws.failure(ess, "SMC", 'Or try sampler="hmc".').args)
     error.points = particles.points[resample(log_weights.softmax(0), len(particles))]
     raise error
 

@@ -7,7 +7,6 @@ import torch
 from pyro.infer import NUTS
 from torch import Tensor
 
-from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.bridge import add_evidence
 from rsa_pyro.fitting.inference.density import Density
 from rsa_pyro.fitting.inference.draws import Draws, Progress, converge
@@ -38,7 +37,7 @@ def nuts(density: Density, ess: float, progress: Progress) -> Draws:
             )
             continue
         if draws.shortfall(ess) > 1:
-            raise ConvergenceError(draws.failure(ess, "NUTS", SEVERAL_MODES))
+            raise draws.failure(ess, "NUTS", SEVERAL_MODES)
         note_divergences(draws, len(chains.divergences), chains.trajectories)
         add_evidence(density, draws)
         return draws

@@ -84,5 +84,5 @@ def _move(density: Density, particles: Particles, proposal: Mixture, power: floa
         moved = (moved + accepted / (dimension + 1 if walk else 1)).clamp(max=1)
         if moved.mean() >= MOVED_SHARE:
             break
-        walk = not walk and accepted.sum() < 0.15 * size
+        walk = not walk and int(accepted.sum()) < 0.15 * size
     return particles
