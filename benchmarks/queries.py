@@ -1,7 +1,7 @@
 """Exact queries beside memo, at equal precision: the time to a first answer, and per call after that.
 
 Each first answer is timed in a fresh process with its library loaded, from defining the model to holding the array.
-A repeated call takes a new α. For the two large models it also takes the lexicon or the priors as an argument, so
+A repeated call takes α as an argument. For the two large models it takes the lexicon or the priors too, so
 that nothing can be worked out in advance. memo is timed as it comes and inside one more `jax.jit`; ours under
 `rsa.jit`, without and with compiling.
 """

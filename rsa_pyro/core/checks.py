@@ -1,36 +1,19 @@
-"""Checks on values that raise when run eagerly, and become flags in a batched or traced program."""
+"""Questions about tensors that can also be asked under `vmap`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-_flags: ContextVar[list[Tensor] | None] = ContextVar("flags", default=None)
+
+def everywhere(holds: Tensor) -> bool:
+    """Whether every entry is true, in every member of a `vmap` batch. A recorded program keeps this as a guard."""
+    return bool(torch.func.debug_unwrap(holds).all())
 
 
 def require(holds: Tensor, explain: Callable[[], Exception]) -> None:
-    """Raise `explain()` unless `holds` is true everywhere; inside `collect`, only record the outcome."""
-    if (flags := _flags.get()) is not None:
-        flags.append(holds.all())
-    elif not torch.func.debug_unwrap(holds).all():
+    if not everywhere(holds):
         raise explain()
-
-
-@contextmanager
-def collect() -> Iterator[Callable[[], Tensor]]:
-    """Defer checks, and yield a function that says whether all of them held.
-
-    Tracing and `vmap` cannot branch on a value. They return this flag, and the caller replays a flagged case
-    eagerly to get the named error.
-    """
-    flags: list[Tensor] = []
-    token = _flags.set(flags)
-    try:
-        yield lambda: torch.stack([flag.to(flags[-1].device) for flag in flags]).all() if flags else torch.tensor(True)
-    finally:
-        _flags.reset(token)
 
 
 def may_need_gradient(tensor: Tensor) -> bool:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rsa_pyro.core.checks import may_need_gradient
+from rsa_pyro.core.checks import everywhere, may_need_gradient
 
 Reduce = Callable[[Tensor], Tensor]
 
@@ -65,7 +65,7 @@ class Scaled(NamedTuple):
 
     def compacted(self) -> Scaled:
         """A logarithmic form with no zeros needs no mask, and so does not spread one over a product."""
-        if self.scale is None or not torch.func.debug_unwrap(self.mantissa.amin() > 0).all():
+        if self.scale is None or not everywhere(self.mantissa.amin() > 0):
             return self
         return Scaled(self.scale.new_ones([1] * self.scale.ndim), self.scale.expand(self.shape), binary=True)
 

@@ -7,7 +7,6 @@ import torch
 from scipy import special, stats
 
 import rsa_pyro as rsa
-from rsa_pyro.core import checks
 
 PERCENT = [0, 0.01, *np.linspace(0.05, 0.95, 19), 0.99, 1]
 INF = math.inf
@@ -138,13 +137,8 @@ def test_tables_batches_and_vmap_agree_with_a_loop(family):
     assert result.conditions == (item,)
     torch.testing.assert_close(result.tensor, expected)
 
-    def one(b):
-        with checks.collect() as valid:
-            return binned(PERCENT, family, first, b), valid()
-
-    mapped, valid = torch.vmap(one, out_dims=(2, 0))(second)
+    mapped = torch.vmap(lambda b: binned(PERCENT, family, first, b), out_dims=2)(second)
     torch.testing.assert_close(mapped, expected)
-    assert valid.all()
 
 
 @pytest.mark.parametrize(
