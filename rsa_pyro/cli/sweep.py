@@ -81,7 +81,7 @@ def sweep_recover(
         studies = studies_of(chosen.problems(read=read_design)[0], chosen.named)
         offered = {name for study in studies.values() for name in study.run.parameters}
         require_parameters([name.partition(".")[2] for name in cells if "." in name], offered)
-    _run(partial(recovery_job, problems), cells, ["rmse", "coverage_95", "chance"], workers, scheduler, out, force)
+    _run(partial(recovery_job, problems), cells, ["correlation", "rmse", "chance"], workers, scheduler, out, force)
 
 
 def _with_grid(settings: dict[str, Any], grid: dict[str, list[str]], families: tuple[str, ...] = ()) -> dict[str, Any]:

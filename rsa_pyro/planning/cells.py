@@ -1,7 +1,6 @@
 """One cell of a sweep: how it is run, and how it is kept on disk."""
 
 import json
-import threading
 import zlib
 from collections.abc import Callable, Mapping
 from hashlib import file_digest, sha256
@@ -20,8 +19,6 @@ from rsa_pyro.errors import InputError, RSAError
 FORMAT_VERSION = 1
 Job = Callable[..., Any]
 Rows = list[dict[str, Any]]
-# torch's random state and default dtype belong to the process, and a Dask worker may have several threads.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def versions() -> dict[str, str]:
@@ -47,7 +44,7 @@ def run_cell(job: Job, settings: Mapping[str, Any], expected: Mapping[str, str])
     """Run a job in the same way wherever it lands: on one thread, with torch seeded by the settings."""
     if versions() != expected:
         raise InputError(f"A worker has {versions()}, and this machine has {expected}. Install the same versions.")
-    with _ONE_AT_A_TIME, torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(zlib.crc32(json.dumps(settings, sort_keys=True).encode()))
         threads = torch.get_num_threads()
         torch.set_num_threads(1)

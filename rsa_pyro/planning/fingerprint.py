@@ -1,9 +1,13 @@
 """A hash of a job that changes whenever the user's code, or a value that it refers to, does."""
 
+import dis
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType
@@ -16,6 +20,7 @@ from joblib.hashing import NumpyHasher
 from rsa_pyro.errors import InputError
 
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")] + [Path(__file__).parents[1]]
+_INNER = re.compile(r"__\w+__$|_abc_")  # what Python itself puts in a class or a module
 
 
 def fingerprint(thing: object) -> str:
@@ -34,11 +39,24 @@ def _is_library(module_name: str) -> bool:
     return file is None or "site-packages" in file or any(map(Path(file).is_relative_to, _LIBRARIES))
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _instructions(constant)
+
+
+def _referred_to(function: FunctionType) -> dict[str, Any]:
+    """The globals that a function reads, and the modules that it imports."""
+    found = {}
+    for step in () if _is_library(function.__globals__.get("__name__", "")) else _instructions(function.__code__):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+            found[step.argval] = function.__globals__[step.argval]
+        elif step.opname == "IMPORT_NAME":
+            for name in (step.argval, f".{step.argval}"):
+                with suppress(ImportError, TypeError, ValueError):
+                    found[f"import {name}"] = import_module(name, function.__globals__.get("__package__"))
+    return found
 
 
 def _content(thing: Any) -> Any:
@@ -53,14 +71,13 @@ def _content(thing: Any) -> Any:
         case ModuleType() if _is_library(thing.__name__):
             return [thing.__name__]
         case ModuleType():
-            return [{name: value for name, value in vars(thing).items() if not name.startswith("__")}]
+            return [{name: value for name, value in vars(thing).items() if not _INNER.match(name)}]
         case FunctionType() if not _is_library(thing.__module__) or "<" in thing.__qualname__:
-            used = set() if _is_library(thing.__module__) else set(_names(thing.__code__)) & thing.__globals__.keys()
             enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
             defaults = thing.__defaults__, thing.__kwdefaults__
-            return [thing.__code__, defaults, enclosed, {name: thing.__globals__[name] for name in used}]
+            return [thing.__code__, defaults, enclosed, _referred_to(thing)]
         case type() if not _is_library(thing.__module__):
-            own = {name: value for name, value in vars(thing).items() if name[0] != "_" or callable(value)}
+            own = {name: value for name, value in vars(thing).items() if callable(value) or not _INNER.match(name)}
             return [thing.__bases__, own]
         case classmethod() | staticmethod():
             return [thing.__func__]
@@ -69,7 +86,8 @@ def _content(thing: Any) -> Any:
         case cached_property():
             return [thing.func]
     # A function behind a cache or another decorator that is an object.
-    return [thing.__wrapped__] if type(thing) is not FunctionType and "__wrapped__" in dir(thing) else None
+    is_wrapper = type(thing) is not FunctionType and "__wrapped__" in getattr(thing, "__dict__", ())
+    return [thing.__wrapped__] if is_wrapper and _is_library(type(thing).__module__) else None
 
 
 class _Hasher(NumpyHasher):

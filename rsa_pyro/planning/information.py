@@ -1,24 +1,19 @@
 """The mutual information between which model is true and the responses to some trials."""
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from pyro.poutine import Trace
-from scipy.special import gammaln
 from torch import Tensor
 
-from rsa_pyro.planning.choices import log_chances, log_likelihood
 from rsa_pyro.planning.study import Study
 
 DRAWS = 4096
 """From each model's prior, to average the likelihood over."""
 SIMULATED = 256
 """Further draws from each, to simulate results where there are too many to list."""
-_MOST_LISTED = 1024
 _BLOCKS = 8
 
 
@@ -76,55 +71,34 @@ def _with_log_probs(study: Study, given: Mapping[str, Tensor], seed: int) -> dic
     return study.run.density.map(read, {"": torch.zeros(DRAWS + SIMULATED), **given}, seed=seed)
 
 
-def information(chances: Sequence[Tensor], sizes: np.ndarray, trials: np.ndarray, seed: int) -> Information:
-    """Models are equally likely beforehand, and the trials share one value of the parameters.
+def information(log_likelihoods: Iterable[Tensor], log_orders: Tensor | None) -> Information:
+    """Models are equally likely beforehand.
 
     Args:
-        chances: for each model, shaped (draw, option), with the options of one kind of trial after another.
-        sizes: the number of options of each kind.
-        trials: the number of responses to each kind.
+        log_likelihoods: for each model, shaped (result, draw).
+        log_orders: if every possible result is listed, the log of how many sequences of responses give each.
+            Otherwise there are `SIMULATED` results from each model in turn.
     """
-    results = math.prod(math.comb(int(n + size - 1), int(n)) for size, n in zip(sizes, trials, strict=True))
-    listed = results <= _MOST_LISTED
-    counts = _every_result(sizes, trials) if listed else _simulated_results(chances, sizes, trials, seed)
     totals, ess = [], []
-    for own in chances:
-        logs = log_likelihood(log_chances(own[:DRAWS]), torch.as_tensor(counts, dtype=torch.float64))
+    for logs in log_likelihoods:
         top = logs.amax(1, keepdim=True).nan_to_num(neginf=0)
-        weights = logs.sub_(top).float().clamp_(min=-80).exp_() * (logs > -torch.inf)
-        blocks = weights.view(len(counts), _BLOCKS, -1).sum(2).double()
+        weights = (logs - top).float().clamp_(min=-40).exp_() * (logs > -torch.inf)
+        blocks = weights.view(len(logs), _BLOCKS, -1).sum(2).double()
         whole = blocks.sum(1, keepdim=True)
         # The first column uses every draw, and each other one leaves a block out, for the jackknife.
         means = torch.cat([whole / DRAWS, (whole - blocks).clamp(min=0) / (DRAWS - DRAWS // _BLOCKS)], 1)
         totals.append(means.log() + top)
         ess.append((whole[:, 0] ** 2 / weights.square().sum(1)).nan_to_num())
-    evidence = torch.stack(totals)
-    posterior = evidence.softmax(0).nan_to_num(1 / len(chances))
-    gain = torch.xlogy(posterior, posterior * len(chances)).sum(0) / math.log(2)
-    if listed:
-        orders = torch.as_tensor(gammaln(trials + 1).sum() - gammaln(counts + 1).sum(1))
-        by_model = (evidence + orders[:, None]).exp()
-        bits, variance = (by_model.mean(0) * gain).sum(0), 0.0
+    evidence, models = torch.stack(totals), len(totals)
+    posterior = evidence.softmax(0).nan_to_num(1 / models)
+    gain = torch.xlogy(posterior, posterior * models).sum(0) / math.log(2)
+    if log_orders is None:
+        chances = torch.eye(models, dtype=torch.float64).repeat_interleave(SIMULATED, 1)[..., None] / SIMULATED
+        variance = float(gain[:, 0].view(models, -1).var(1).mean()) / len(gain)
     else:
-        by_model = torch.eye(len(chances), dtype=torch.float64).repeat_interleave(SIMULATED, 1)[..., None] / SIMULATED
-        bits, variance = gain.mean(0), float(gain[:, 0].view(len(chances), -1).var(1).mean()) / len(gain)
-    variance += float(bits[1:].var(correction=0)) * (_BLOCKS - 1)
-    typical = (by_model[..., 0] * torch.stack(ess).clamp(min=1).log()).sum(1).exp()
+        chances, variance = (evidence + log_orders[:, None]).exp(), 0.0
+    bits = (chances.mean(0) * gain).sum(0)
+    se = math.sqrt(variance + float(bits[1:].var(correction=0)) * (_BLOCKS - 1))
+    typical = (chances[..., 0] * torch.stack(ess).clamp(min=1).log()).sum(1).exp()
     # Rounding leaves a trace where the models agree.
-    return Information(round(max(float(bits[0]), 0), 10), round(math.sqrt(variance), 10), listed, float(typical.min()))
-
-
-def _every_result(sizes: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    kinds = [
-        [np.diff([-1, *bars, n + size - 1]) - 1 for bars in itertools.combinations(range(n + size - 1), size - 1)]
-        for size, n in zip(sizes, trials, strict=True)
-    ]
-    return np.array([np.concatenate(parts) for parts in itertools.product(*kinds)])
-
-
-def _simulated_results(chances: Sequence[Tensor], sizes: np.ndarray, trials: np.ndarray, seed: int) -> np.ndarray:
-    rng = np.random.default_rng(seed)
-    kinds = np.hsplit(torch.cat([own[DRAWS:] for own in chances]).numpy(), sizes.cumsum()[:-1])
-    return np.hstack(
-        [rng.multinomial(n, kind / kind.sum(1, keepdims=True)) for kind, n in zip(kinds, trials, strict=True)]
-    )
+    return Information(round(max(float(bits[0]), 0), 10), round(se, 10), log_orders is not None, float(typical.min()))

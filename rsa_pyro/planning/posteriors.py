@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rsa_pyro.engine.batching import Batched
 from rsa_pyro.errors import ConvergenceError, InputError
-from rsa_pyro.fitting import inference
+from rsa_pyro.fitting.cut import is_cut, sample
 from rsa_pyro.fitting.inference import sites
 from rsa_pyro.fitting.inference.density import Values, isolated
 from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, effective_size, pareto_k
@@ -61,6 +61,11 @@ class Fitter:
         self._chances = Batched(self._predict)
 
     def fit(self, source: Fitter, answers: Answers, seed: int) -> Posterior:
+        posterior = self._fit(source, answers, seed)
+        # A model's own data are possible, even where no draw from its prior shows it.
+        return Posterior("failed", math.nan) if source is self and posterior.method == "impossible" else posterior
+
+    def _fit(self, source: Fitter, answers: Answers, seed: int) -> Posterior:
         if self._bank is not None and self.outcomes and source.outcomes:
             if source not in self._options:
                 self._options[source] = self.outcomes.options_like(source.outcomes)
@@ -75,7 +80,7 @@ class Fitter:
         except InputError:
             return Posterior("impossible", -math.inf)
         try:
-            draws = inference.sample(run.density, seed=seed, ess=self.ess)
+            draws = sample(run, "auto", seed=seed, ess=self.ess)
         except ConvergenceError:
             return Posterior("failed", math.nan)
         size = math.prod(draws.points.shape[:2])
@@ -91,7 +96,8 @@ class Fitter:
     @cached_property
     def _bank(self) -> _Points | None:
         has_latent = any(site.observation.latent is not None for site in self.study.sites.values())
-        if not self.outcomes or has_latent or self.density.discrete or self.density.dimension > _MOST_DIMENSIONS:
+        is_plain = not (has_latent or self.density.discrete or is_cut(self.study.run))
+        if not (self.outcomes and is_plain and self.density.dimension <= _MOST_DIMENSIONS):
             return None
         size = min(_BANK_DRAWS, max(_BANK_NUMBERS // len(self.outcomes.labels), _FEWEST_BANK_DRAWS))
         with isolated(self.seed):
@@ -120,6 +126,8 @@ class Fitter:
             return Posterior("impossible", -math.inf)
         if not self.density.dimension:
             return Posterior("shared", float(in_bank))
+        if in_bank.isfinite().sum() < 20 * self.density.dimension:
+            return None
         points, entries, log_weights = bank.points, bank.entries, in_bank - math.log(len(in_bank))
         # The rest of the bank is too unlikely to matter, under any proposal: its weights can only shrink.
         kept = (in_bank > in_bank.max() - 30) | (in_bank >= in_bank.topk(20 * points.shape[1]).values[-1])

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import InputError, suggest
@@ -18,8 +17,8 @@ from rsa_pyro.fitting.model import Data, Tables
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
 from rsa_pyro.learning.options import require_count
-from rsa_pyro.planning.choices import Outcomes, only_choices
-from rsa_pyro.planning.information import information, shared_draws
+from rsa_pyro.planning.candidates import Choices, Mixed
+from rsa_pyro.planning.choices import only_choices
 from rsa_pyro.planning.site import ROW
 from rsa_pyro.planning.study import Models, Study, read_studies, require_rivals
 
@@ -94,28 +93,15 @@ def rank(
     require_count("seed", seed, least=0)
     for study in studies.values():
         study.require_generative()
-        if not only_choices(study):
-            raise InputError(
-                "Candidates can be ranked for forced choices and yes/no answers. "
-                "For sliders and bets, compare whole designs with recover or sample_size."
-            )
     tables, labels = _candidates(next(iter(studies.values())), [by] if isinstance(by, str) else list(by))
     expanded = [study.on(tables).expanded(participants) for study in studies.values()]
-    outcomes = [Outcomes(study) for study in expanded]
-    options = np.stack([each.options_like(outcomes[0]) for each in outcomes], 1)
-    for each in outcomes[1:]:
-        outcomes[0].options_like(each)  # refuses an option that only a rival has
-    chances = [
-        _chances(study, draws, seed) for study, draws in zip(expanded, shared_draws(expanded, seed), strict=True)
-    ]
-    candidate = np.concatenate([frame[_CANDIDATE] for frame in expanded[0].tables.values()])[outcomes[0].rows]
+    responses = (Choices if only_choices(expanded[0]) else Mixed)(expanded, seed)
+    candidate = np.concatenate([frame[_CANDIDATE] for frame in expanded[0].tables.values()])[responses.rows]
     rows = []
     for number, trials in sorted(pd.Series(candidate).groupby(candidate).indices.items()):
         if progress:
             progress("Ranking candidates", number - 1, len(labels))
-        kinds, counts = np.unique(options[trials], axis=0, return_counts=True)
-        own = [each[:, kinds[:, model][kinds[:, 0] >= 0]] for model, each in enumerate(chances)]
-        found = information(own, (kinds[:, 0] >= 0).sum(1), counts, seed)
+        found = responses.information(trials)
         if found.ess < _FEWEST_EFFECTIVE_DRAWS:
             raise InputError(
                 f"{len(trials):,} responses to one candidate say too much about the parameters for an average over "
@@ -128,14 +114,6 @@ def rank(
     ranks = np.concatenate([[0], np.argsort(table.index) + 1])
     ranked = {name: frame.assign(**{_CANDIDATE: ranks[frame[_CANDIDATE]]}) for name, frame in tables.items()}
     return Ranking(table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank")), list(labels), participants, ranked)
-
-
-def _chances(study: Study, draws: Mapping[str, torch.Tensor], seed: int) -> torch.Tensor:
-    """Shaped (draw, outcome)."""
-    rng, parts = np.random.default_rng(seed), []
-    for name, prediction in study.predictions(draws).items():
-        parts.append(prediction.with_latent_drawn(rng)["prediction"][:, study.sites[name].present])
-    return torch.as_tensor(np.hstack(parts), dtype=torch.float64)
 
 
 def _candidates(study: Study, by: list[str]) -> tuple[Tables, pd.DataFrame]:
@@ -160,6 +138,11 @@ def _candidates(study: Study, by: list[str]) -> tuple[Tables, pd.DataFrame]:
         if find_column(rows, name) not in names:
             raise InputError(f"The candidates have no column {name!r}. {suggest(name, names)}")
     names = list(dict.fromkeys(find_column(rows, name) for name in by)) or names
+    if len(names) > 1 and not by:  # A trial of bets or sliders may have a row for each option.
+        options = [site.responses.layout for site in study.sites.values() if site.is_long]
+        names = [
+            name for name in names if name not in {each.find(rows, each.option.name) for each in options if each.option}
+        ]
     codes, example = distinct(*(pd.factorize(rows[name], use_na_sentinel=False)[0] for name in names), size=len(rows))
     numbers = np.zeros(len(frame), dtype=int)
     numbers[is_scored] = codes + 1

@@ -16,7 +16,7 @@ from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.problem import Run
 from rsa_pyro.fitting.recording import labelled
 from rsa_pyro.fitting.responses import COUNT
-from rsa_pyro.fitting.result import _columns
+from rsa_pyro.fitting.summaries import as_columns
 from rsa_pyro.learning.options import require_count
 from rsa_pyro.planning.site import ROW
 from rsa_pyro.planning.study import Study, read_studies
@@ -95,7 +95,7 @@ def simulate_study(study: Study, participants: int | None, seed: int) -> Simulat
 def by_entry(run: Run, values: Mapping[str, Tensor]) -> pd.DataFrame:
     """A row for each draw and a column for each parameter, named as in a fit's summary."""
     named = {name: value for name, value in values.items() if name}
-    return _columns(labelled(run, named, {"draw": len(next(iter(values.values())))}), 1)
+    return as_columns(labelled(run, named, {"draw": len(next(iter(values.values())))}), 1)
 
 
 def _tidy(study: Study, frame: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import torch
 from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import ModelError
 from rsa_pyro.fitting.labels import label_positions
-from rsa_pyro.fitting.likelihoods import Allocation, Choice, Numeric, YesNo
+from rsa_pyro.fitting.likelihoods import Allocation, Arrays, Choice, Numeric, YesNo
 from rsa_pyro.fitting.observation import Observation
 from rsa_pyro.fitting.predictive import Prediction
 from rsa_pyro.fitting.responses import COUNT, long_trials
@@ -39,6 +39,8 @@ class Site:
             self._trial_of_row, first_row = long_trials(frame, layout, [self.responses.condition_of_trial])
         self.conditions: np.ndarray = self.responses.condition_of_trial[first_row]
         """Of each trial."""
+        self.first_rows: np.ndarray = self.rows[first_row]
+        """Of each trial, in the design."""
         self.columns = self._response_columns(design_columns)
 
     @cached_property
@@ -60,12 +62,15 @@ class Site:
     def draw(self, prediction: Prediction, rng: np.random.Generator) -> np.ndarray:
         """Each trial's response: an option's position for a choice, and otherwise numbers shaped (option, trial)."""
         values = prediction.with_latent_drawn(rng)
-        drawn = self.likelihood.sample({name: value[..., self.conditions] for name, value in values.items()}, rng)[0]
-        if isinstance(self.likelihood, Choice):
-            return drawn.argmax(0)
+        drawn = self.sample({name: value[..., self.conditions] for name, value in values.items()}, rng)[0]
+        return drawn.argmax(0) if isinstance(self.likelihood, Choice) else drawn
+
+    def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
+        """Responses that a table could hold, shaped (draw, option, trial) as the values are."""
+        drawn = self.likelihood.sample(values, rng)
         if isinstance(self.likelihood, Allocation):
             drawn = drawn.clip(0)  # Taking the smoothing off a slider can leave it below its end.
-            return drawn / drawn.sum(0)
+            return drawn / drawn.sum(1, keepdims=True)
         return drawn
 
     def cells(self, drawn: np.ndarray) -> dict[Hashable, np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,10 @@ def read_design(model: Model, design: Data, columns: Mapping[str, str] | None) -
     if not isinstance(model, FunctionModel):
         model.require_tables(tables)
     for name, frame in tables.items():
-        if layout := model.tables.get(name):
-            with suppress(InputError):  # Blank responses are no numbers, but those in a table of norms are.
-                frame = read_table(frame, numbers=layout.numbers)
-            frame = frame.assign(**{column: "" for column in layout.answers if column not in frame})
-        tables[name] = frame
+        layout = model.layout if isinstance(model, FunctionModel) else model.tables[name]
+        with suppress(InputError):  # Blank responses are no numbers, but those in a table of norms are.
+            frame = read_table(frame, numbers=layout.numbers)
+        tables[name] = frame.assign(**{column: "" for column in layout.answers if column not in frame})
     return tables
 
 
@@ -116,12 +116,9 @@ class Study:
     def sites(self) -> dict[str, Site]:
         columns = {column for frame in self.tables.values() for column in frame.columns}
         sites = {name: Site(observation, columns) for name, observation in self.run.observations.items()}
-        cells = pd.DataFrame(
-            {"row": np.concatenate([site.rows for site in sites.values()])}
-            | {"column": np.concatenate([[str(site.columns)] * len(site.rows) for site in sites.values()])}
-        )
-        if cells.duplicated().any():
-            raise ModelError("The model scores one response twice, so it cannot be simulated. Observe each row once.")
+        for (one, first), (other, second) in combinations(sites.items(), 2):
+            if set(first.columns) & set(second.columns) and np.isin(first.rows, second.rows).any():
+                raise ModelError(f"{one!r} and {other!r} score one response twice, so it cannot be simulated.")
         return sites
 
     def is_scored(self, frame: pd.DataFrame) -> np.ndarray:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import joblib
 import pandas as pd
-from joblib.externals.loky import ProcessPoolExecutor
 
 from rsa_pyro.errors import InputError, RSAError, TooLargeError, suggest
 from rsa_pyro.learning.options import require_count
 from rsa_pyro.learning.training import Progress
 from rsa_pyro.planning.cells import Cell, Job, Rows, plain, run_cell, versions
+from rsa_pyro.planning.executors import cluster, local_pool
 from rsa_pyro.planning.fingerprint import fingerprint
 
 if TYPE_CHECKING:
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 MOST_CELLS = 100_000
 _POOL_RESTARTS = 2
-_IDLE_SECONDS = 10  # after which a local worker exits, so a killed sweep leaves none behind
-_CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def sweep(
     done, failures = len(cells) - len(waiting), []
     report = progress or (lambda description, done, total: None)
     report("Sweeping", done, len(cells))
-    with closing(_outcomes(job, waiting, workers, scheduler)) as outcomes:  # type: ignore[type-var]
+    with closing(_outcomes(job, waiting, workers, scheduler)) as outcomes:
         for cell, outcome in outcomes:
             if isinstance(outcome, BaseException):
                 failures.append((cell, outcome))
@@ -142,7 +141,7 @@ def _with_settings(cell: Cell, names: list[str]) -> Iterator[dict[str, Any]]:
 
 def _outcomes(
     job: Job, cells: list[Cell], workers: int, scheduler: str | None
-) -> Iterator[tuple[Cell, Rows | BaseException]]:
+) -> Generator[tuple[Cell, Rows | BaseException]]:
     """Each cell with its rows or its error, as they finish."""
     expected = versions()
     if scheduler is None and min(workers, len(cells)) == 1:
@@ -152,12 +151,12 @@ def _outcomes(
             except Exception as error:
                 yield cell, error
         return
-    # Dask reschedules a lost worker's cells by itself, but a local pool breaks and has to be replaced.
+    # A process that dies breaks its pool, which has to be replaced. Dask replaces a lost machine by itself.
     for restarts in range(_POOL_RESTARTS + 1):
         if not cells:
             return
-        with _pool(min(workers, len(cells))) if scheduler is None else _cluster(scheduler) as executor:
-            futures = {executor.submit(run_cell, job, cell.settings, expected): cell for cell in cells}
+        with local_pool(min(workers, len(cells))) if scheduler is None else cluster(scheduler) as submit:
+            futures = {submit(partial(run_cell, job, cell.settings, expected)): cell for cell in cells}
             cells = []
             for future in as_completed(futures):
                 failure = RSAError("The cluster was lost.") if future.cancelled() else future.exception()
@@ -165,26 +164,3 @@ def _outcomes(
                     cells.append(futures[future])
                 else:
                     yield futures[future], failure or future.result()
-
-
-@contextmanager
-def _pool(workers: int) -> Iterator[Executor]:
-    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("A cluster needs Dask. Install it with: pip install 'rsa-pyro[cluster]'") from error
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}. Check the address.") from error
-    with client:
-        yield client.get_executor(pure=False)

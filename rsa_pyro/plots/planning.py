@@ -7,7 +7,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.stats import kstwo
 
 from rsa_pyro.plots.panels import panels, wrapped
@@ -141,6 +141,7 @@ def _mark(axes: Axes, ticks: np.ndarray, *, is_number: bool) -> None:
         return
     if len(ticks) > 2 and ticks[0] > 0 and ticks[-1] >= 10 * ticks[0]:
         axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ticks[-1] < 1000 * ticks[0] else (1,)))
         axes.xaxis.set_minor_locator(NullLocator())
     spaced = np.diff(axes.xaxis.get_transform().transform(ticks.astype(float)))
     if len(ticks) <= _MOST_TICKS and (spaced >= spaced.sum() / (1.5 * _MOST_TICKS)).all():

@@ -1,0 +1,12 @@
+from .displays import reference_trials as reference_trials
+from .jobs import learning_job as learning_job
+from .power import SampleSize as SampleSize
+from .power import sample_size as sample_size
+from .ranking import Ranking as Ranking
+from .ranking import design as design
+from .recovery import Recovery as Recovery
+from .recovery import recover as recover
+from .simulation import Simulation as Simulation
+from .simulation import simulate as simulate
+from .sweeps import Sweep as Sweep
+from .sweeps import sweep as sweep

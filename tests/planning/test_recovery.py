@@ -1,0 +1,158 @@
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from scipy import special, stats
+
+import rsa_pyro as rsa
+from rsa_pyro.planning import posteriors
+from rsa_pyro.planning.posteriors import Fitter
+from rsa_pyro.planning.recovery import _describe
+from rsa_pyro.planning.study import read_studies
+
+item = rsa.Variable("item", ["a", "b", "c"])
+
+
+def items(count):
+    return pd.DataFrame({"item": list(item), "count": count})
+
+
+def separate(trials):
+    rsa.observe("agree", rsa.parameter("p", dist.Beta(2.0, 3.0), item), trials, rsa.YesNo())
+
+
+def pooled(trials):
+    rsa.observe("agree", pyro.sample("p", dist.Beta(2.0, 3.0)), trials, rsa.YesNo())
+
+
+def fitted(models, design, n):
+    """Data sets from the first model, each with every model's posterior."""
+    studies = [study.expanded() for study in read_studies(models, design, None, None, None, None).values()]
+    fitters = [Fitter(study, 400, seed=1) for study in studies]
+    for seed, answers in enumerate(studies[0].data_sets(studies[0].parameters(n, 0), 0)):
+        trials = studies[0].filled(answers)["trials"]
+        yield trials, [fitter.fit(fitters[0], answers, seed) for fitter in fitters]
+
+
+def log_evidence(yes, n):
+    return (special.betaln(2 + yes, 3 + n - yes) - special.betaln(2, 3)).sum()
+
+
+@pytest.mark.parametrize(
+    ("count", "rounds", "method"), [(3, 7, "shared"), (300, 7, "adapted"), (20_000, 7, "adapted"), (300, 0, "fit")]
+)
+def test_every_method_gives_the_conjugate_posterior_and_evidence(count, rounds, method, monkeypatch):
+    monkeypatch.setattr(posteriors, "_ROUNDS", rounds)
+    for trials, (own, rival) in fitted({"separate": separate, "pooled": pooled}, items(count), 3):
+        yes = trials.groupby("item", observed=True)["response"].sum().to_numpy()
+        exact = stats.beta(2 + yes, 3 + count - yes)
+        _, mean, sd, low, _, _, high, rank = _describe(own, exact.ppf(0.3), 0).T
+        assert own.method == method
+        # With an ESS of 400, four standard errors are 0.2 sd, or 0.2 in log evidence.
+        assert (abs(mean - exact.mean()) < 0.2 * exact.std()).all()
+        np.testing.assert_allclose(sd, exact.std(), rtol=0.15)
+        np.testing.assert_allclose([exact.cdf(low), exact.sf(high)], 0.025, atol=0.025)
+        np.testing.assert_allclose(rank, 0.3, atol=0.09)
+        assert own.log_evidence == pytest.approx(log_evidence(yes, count), abs=0.2)
+        assert rival.log_evidence == pytest.approx(log_evidence(yes.sum(), 3 * count), abs=0.2)
+
+
+def test_both_of_two_narrow_modes_are_counted():
+    def mirrored(trials):
+        rsa.observe("agree", pyro.sample("x", dist.Uniform(-1.0, 1.0)) ** 2, trials, rsa.YesNo())
+
+    for trials, (posterior,) in fitted(mirrored, items(5000), 4):
+        yes = trials["response"].sum()
+        assert posterior.log_evidence == pytest.approx(special.betaln(yes + 0.5, 15_001 - yes) - np.log(2), abs=0.2)
+
+
+def test_rivals_may_list_their_options_in_another_order():
+    def chooser(weights):
+        answer = rsa.Variable("answer", list(weights))
+        return lambda trials: rsa.observe("pick", rsa.prior(answer, weights), trials)
+
+    weights = {"x": 0.6, "y": 0.3, "z": 0.1}, {"z": 0.5, "x": 0.2, "y": 0.3}
+    for trials, found in fitted({"one": chooser(weights[0]), "two": chooser(weights[1])}, items(10), 2):
+        for posterior, own in zip(found, weights, strict=True):
+            assert posterior.log_evidence == pytest.approx(np.log(trials["response"].map(own).astype(float)).sum())
+
+
+def test_confusion_matches_the_binomial_and_impossible_data_lose():
+    def coin(p):
+        return lambda trials: rsa.observe("agree", p, trials, rsa.YesNo())
+
+    recovery = rsa.recover({"fair": coin(0.5), "sure": coin(1.0), "twin": coin(0.5)}, items(1), data_sets=1000)
+    confusion = recovery.confusion()
+    assert confusion.loc["sure"].tolist() == [0, 1, 0]
+    np.testing.assert_allclose(confusion.loc["fair"], [7 / 16, 1 / 8, 7 / 16], atol=0.04)
+    assert recovery.decisive(7.9).set_index("true_model")["chance"].to_dict() == {"fair": 0, "sure": 1, "twin": 0}
+    assert recovery.decisive(8.1)["chance"].max() == 0
+    assert recovery.summary().empty
+
+
+def test_the_reference_game_is_recovered_with_calibrated_intervals():
+    example = rsa.suite.ReferenceGame.example()
+    recovery = rsa.recover(
+        rsa.suite.ReferenceGame(**example.options), example.data, priors=example.priors, fix=example.fix
+    )
+    summary = recovery.summary().set_index("parameter")
+    assert list(summary.index) == ["alpha", "c"]
+    assert (summary["correlation"] > 0.9).all()
+    np.testing.assert_allclose(summary["coverage_95"], 0.95, atol=0.05)
+    np.testing.assert_allclose(summary["coverage_50"], 0.5, atol=0.11)
+    assert (summary["calibration_p"] > 0.001).all()
+    assert set(recovery.fits["method"]) <= {"shared", "adapted"}
+
+
+def test_a_true_value_is_simulated_and_still_estimated():
+    recovery = rsa.recover(pooled, items(100), true={"p": 0.9}, data_sets=30)
+    assert set(recovery.estimates["true"]) == {0.9}
+    assert recovery.estimates["mean"].mean() == pytest.approx((2 + 270) / 305, abs=0.012)
+    assert recovery.summary()["calibration_p"].isna().all()
+    with pytest.raises(rsa.InputError, match="under its prior"):
+        rsa.recover(pooled, items(100), true={"p": 2})
+
+
+def test_sliders_are_fitted_in_full():
+    def model(trials):
+        rsa.observe("rating", pyro.sample("p", dist.Uniform(0.3, 0.7)), trials, rsa.Slider(0.05))
+
+    recovery = rsa.recover(model, items(30), data_sets=3)
+    assert set(recovery.fits["method"]) == {"fit"}
+    np.testing.assert_allclose(recovery.estimates["sd"], 0.05 / 90**0.5, rtol=0.3)
+    np.testing.assert_allclose(recovery.estimates["mean"], recovery.estimates["true"], atol=0.02)
+
+
+def test_fits_that_fail_are_counted(monkeypatch):
+    def fail(*args, **options):
+        raise rsa.ConvergenceError("no")
+
+    monkeypatch.setattr(posteriors, "_MOST_DIMENSIONS", 1)
+    monkeypatch.setattr(posteriors, "sample", fail)
+    recovery = rsa.recover({"separate": separate, "pooled": pooled}, items(5), data_sets=2)
+    assert "4 of 8 fits did not converge" in recovery.notes[0]
+    assert recovery.confusion()["undecided"].tolist() == [1, 1]
+    assert recovery.decisive()["chance"].tolist() == [0, 0]
+
+
+def test_what_cannot_be_recovered_is_refused():
+    def with_plain_data(trials):
+        pooled(trials)
+        pyro.sample("other", dist.Normal(0.0, 1.0), obs=torch.zeros(()))
+
+    with pytest.raises(rsa.ModelError, match="'other' is scored with pyro"):
+        rsa.recover(with_plain_data, items(1))
+    with pytest.raises(rsa.InputError, match="do not score the same"):
+        rsa.recover({"all": pooled, "some": lambda trials: pooled(trials[:2])}, items(1))
+
+
+@pytest.mark.slow
+def test_varying_parameters_are_recovered():
+    design = pd.DataFrame({"item": ["a"], "count": 200})
+    recovery = rsa.recover(pooled, design, participants=4, vary={"p": "participant"}, data_sets=30)
+    summary = recovery.summary().set_index("parameter")
+    assert list(summary.index) == ["p", "p_sd", "p_z"]
+    assert (summary["coverage_95"] > 0.8).all()
+    assert (summary["calibration_p"] > 0.001).all()
