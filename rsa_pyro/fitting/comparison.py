@@ -14,7 +14,7 @@ from scipy import stats
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.result import Fit
-from rsa_pyro.fitting.scores import RELIABLE_PARETO_K, Score
+from rsa_pyro.fitting.scores import Score
 from rsa_pyro.fitting.validation import FOLDS
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Comparison:
         best, second = self.table.index[:2]
         row, sentences = self.table.iloc[1], []
         if self.method:
-            gap, se = -row["elpd_diff"], row["elpd_diff_se"]
+            gap, se = -float(row["elpd_diff"]), float(row["elpd_diff_se"])
             apart = f"{gap:.1f} ± {se:.1f} nats"
             if gap == math.inf or gap > max(_clear_ses(self.units) * se, _CLEAR_NATS):
                 sentences.append(f"{best} predicts best ({self.method}), {apart} ahead of {second}.")
@@ -154,10 +154,5 @@ def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, 
             "Compare them by cross-validation over participants or items."
         )
         return {}
-    notes += [
-        f"{name}: {score.unreliable:,} of {score.size:,} left-out units have Pareto k above {RELIABLE_PARETO_K}, "
-        "so its elpd may be too high. Compare by cross-validation instead."
-        for name, score in scores.items()
-        if score.unreliable
-    ]
+    notes += [f"{name}: {score.caution}" for name, score in scores.items() if score.caution]
     return scores

@@ -12,6 +12,7 @@ from pyro.poutine import Trace
 
 from rsa_pyro.core.variable import show
 from rsa_pyro.data.text import name_key
+from rsa_pyro.fitting.labels import factorize
 from rsa_pyro.fitting.likelihoods import Choice
 from rsa_pyro.fitting.problem import Run, is_data
 from rsa_pyro.fitting.responses import PARTICIPANT, Responses
@@ -45,7 +46,7 @@ def _hash_responses(responses: Responses) -> np.ndarray:
 
 def _hash_cells(column: pd.Series) -> np.ndarray:
     """The same for a file's text and for the numbers and gaps that pandas reads it as."""
-    codes, cells = pd.factorize(column)
+    codes, cells = factorize(column)
     if cells.dtype.kind in "iuf":
         numbers, hashes = cells.to_numpy(dtype=float), np.zeros(len(cells), dtype=np.uint64)
     else:

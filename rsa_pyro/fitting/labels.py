@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsa_pyro.core.variable import ABSENT, Variable, show
+from rsa_pyro.core.variable import ABSENT, Variable, as_label, show
 from rsa_pyro.data.table import as_numbers, refuse
 from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import suggest
+
+
+def factorize(column: pd.Series, *, use_na_sentinel: bool = True) -> tuple[np.ndarray, pd.Index]:
+    """As pandas's. Cells that it cannot hash, such as sets and lists, stand as the text that their label prints as."""
+    try:
+        return pd.factorize(column, use_na_sentinel=use_na_sentinel)
+    except TypeError:
+        texts = column.map(lambda cell: show(as_label(cell)), na_action="ignore")
+        return pd.factorize(texts, use_na_sentinel=use_na_sentinel)
 
 
 def label_positions(
@@ -19,7 +28,7 @@ def label_positions(
 ) -> np.ndarray:
     """Each row's position on the variable's axis. `contexts` are the rows' positions in the variable it lies within."""
     numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in variable.values)
-    codes, cells = pd.factorize(as_numbers(frame, column) if numeric else frame[column], use_na_sentinel=False)
+    codes, cells = factorize(as_numbers(frame, column) if numeric else frame[column], use_na_sentinel=False)
     values = _values(list(cells), variable)
     if unknown := [code for code, value in enumerate(values) if value is None]:
         cell = cells[unknown[0]]

@@ -25,7 +25,8 @@ class NewTrials:
 
     def __init__(self, fitted: Run, new: Tables, columns: Mapping[str, str]) -> None:
         """`columns` is the mapping with which the fitted tables were read."""
-        self.fitted, self.tables = fitted, {}
+        self.fitted = fitted
+        self.tables: Tables = {}
         for name, rows in new.items():
             if name not in fitted.problem.tables:
                 raise InputError(f"The fit has no table {name!r}. {suggest(name, fitted.problem.tables)}")
@@ -50,6 +51,7 @@ class NewTrials:
         model = self.fitted.problem.model
         # Stand-ins keep a model that lists the responses from seeing a blank one. Nothing scores them, and nor does it
         # matter who shares a latent, since predictions draw it afresh.
+        unasked: set[Any]
         if isinstance(model, FunctionModel):
             unasked = {*self._answers, *model.layout.answers} - self._conditions
         else:
@@ -59,9 +61,10 @@ class NewTrials:
         if COUNT not in self._conditions | self._answers and (COUNT in fitted or COUNT in rows):
             stand_ins[COUNT] = 1
             fitted = fitted if COUNT in fitted else fitted.assign(**{COUNT: 1})
-        rows = rows.assign(**{column: cell for column, cell in stand_ins.items() if column not in rows})
+        lacking = {column: [cell] * len(rows) for column, cell in stand_ins.items() if column not in rows}
+        rows = pd.concat([rows, pd.DataFrame(lacking, index=rows.index)], axis="columns")
         joined = pd.concat([fitted, rows])
-        joined.index.name, joined.attrs = rows.index.name, {"source": "the DataFrame", **rows.attrs}
+        joined.index.name, joined.attrs = rows.index.name, {"source": "the DataFrame", **self.tables[name].attrs}
         return read_table(joined)
 
     def tabulate(self, predictions: Collection[Prediction], level: float) -> pd.DataFrame:

@@ -136,7 +136,7 @@ class Overrides(Messenger):
         elif name in self.priors:
             prior = self.priors[name]
             own = len(prior.event_shape)
-            _require_shape(name, shape, prior.shape(), "prior", suits=own <= original.event_dim)
+            _require_shape(name, shape, prior.batch_shape + prior.event_shape, "prior", suits=own <= original.event_dim)
             msg["fn"] = prior.expand(shape[: len(shape) - own]).to_event(original.event_dim - own)
 
 

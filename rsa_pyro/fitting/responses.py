@@ -12,7 +12,7 @@ from rsa_pyro.core.axes import Axes
 from rsa_pyro.core.variable import Variable, show
 from rsa_pyro.data.table import as_counts, find_column, locate, refuse, source_name
 from rsa_pyro.errors import InputError, suggest
-from rsa_pyro.fitting.labels import distinct, label_positions, label_texts
+from rsa_pyro.fitting.labels import distinct, factorize, label_positions, label_texts
 from rsa_pyro.fitting.likelihoods import Allocation, Choice, Likelihood, Numeric
 
 COUNT = "count"
@@ -162,7 +162,7 @@ def _contexts(variable: Variable, positions: Mapping[Variable, np.ndarray]) -> n
 
 def _sorted_codes(frame: pd.DataFrame, column: pd.Series) -> np.ndarray:
     refuse(frame, column.name, column.isna() | (column == ""), "does not say which group the row is in. Fill it in.")
-    codes, cells = pd.factorize(column)
+    codes, cells = factorize(column)
     return pd.factorize(np.array([show(cell) for cell in cells], dtype=object), sort=True)[0][codes]
 
 
@@ -203,7 +203,8 @@ def _choice_column(frame: pd.DataFrame, layout: Layout, option: Variable) -> Has
         return general or layout.need(frame, option.name)
     if general not in {layout.find(frame, variable.name) for variable in layout.given} | {own}:
         # A column that is named after the variable often holds the right answer, and not the one that was given.
-        pairs = frame[[own, general]].drop_duplicates().itertuples(index=False)
+        _, rows = distinct(*(factorize(frame[column])[0] for column in (own, general)), size=len(frame))
+        pairs = frame[[own, general]].iloc[rows].itertuples(index=False)
         if any(option.find(other) not in (None, option.find(cell)) for cell, other in pairs):
             raise InputError(
                 f"{layout.site}: {source_name(frame)} has both {own!r} and {general!r}, and they differ. Say which "

@@ -71,7 +71,7 @@ class Score:
 
     method: str
     units: xr.Dataset
-    """`elpd` and `count` for each distinct unit that is left out, and for leave-one-out its `pareto_k`."""
+    """`elpd` and `count` for each distinct unit that is left out, with its `pareto_k` or its `effective_draws`."""
     effective_parameters: float = math.nan
 
     @property
@@ -88,10 +88,23 @@ class Score:
 
     @property
     def unreliable(self) -> int:
-        """How many left-out units have importance weights too heavy-tailed to trust."""
-        if "pareto_k" not in self.units:
-            return 0
-        return int(self.units["count"][self.units["pareto_k"] > RELIABLE_PARETO_K].sum())
+        """How many left-out units have a score that rests on too few draws to trust."""
+        if "pareto_k" in self.units:
+            return int(self.units["count"][self.units["pareto_k"] > RELIABLE_PARETO_K].sum())
+        return int((self.units["effective_draws"] < _FEWEST_EFFECTIVE_DRAWS).sum())
+
+    @property
+    def caution(self) -> str:
+        """Those units in words; empty if there are none."""
+        if not self.unreliable:
+            return ""
+        some = f"{self.unreliable:,} of {self.size:,} left-out units"
+        if "pareto_k" in self.units:
+            return f"{some} have Pareto k above {RELIABLE_PARETO_K}, so the elpd may be too high. Cross-validate."
+        return (
+            f"{some} ({self.method}) rest on fewer than {_FEWEST_EFFECTIVE_DRAWS} effective draws, so the elpd is "
+            "rough and probably too low. Fit with a larger ess, or leave out smaller groups."
+        )
 
     def pairs_with(self, other: Score) -> bool:
         return self.units.attrs["fingerprint"] == other.units.attrs["fingerprint"]
@@ -107,8 +120,7 @@ class Score:
         return _standard_error(ours - theirs, np.diff(shared, prepend=0))
 
     def __repr__(self) -> str:
-        caution = f"; {self.unreliable:,} with Pareto k above {RELIABLE_PARETO_K}" if self.unreliable else ""
-        return f"{self.method}: elpd {self.elpd:.2f} ± {self.se:.2f} over {self.size:,} units{caution}"
+        return f"{self.method}: elpd {self.elpd:.2f} ± {self.se:.2f} over {self.size:,} units. {self.caution}".strip()
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from pyro.poutine import Trace
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.identity import input_columns, trial_units
 from rsa_pyro.fitting.inference import Draws
-from rsa_pyro.fitting.inference.draws import Progress
+from rsa_pyro.fitting.inference.draws import Progress, effective_size
 from rsa_pyro.fitting.observation import Reading, observations
 from rsa_pyro.fitting.predictive import spread
 from rsa_pyro.fitting.problem import Problem, Run
@@ -45,19 +45,22 @@ def cross_validate(
     # The folds depend on the labels alone, so that rival models get the same ones.
     folds = min(folds, len(groups))
     fold_of_group = np.random.default_rng(0).permutation(len(groups)) % folds
-    elpd = np.zeros(len(groups))
+    elpd, effective = np.zeros((2, len(groups)))
     for fold in range(folds):
         if progress:
             progress(f"Cross-validating by {by}", fold, folds)
         held_out = groups[fold_of_group == fold]
         draws = sample(problem.run(Reading(_selector(scored.values(), by, held_out, inside=False))))
         test = problem.run(Reading(_selector(scored.values(), by, held_out, inside=True), by=[by]))
-        elpd[fold_of_group == fold] = _log_predictive(test, draws, by, held_out)
+        each = _log_likelihoods(test, draws, by, held_out)
+        elpd[fold_of_group == fold] = each.logsumexp(0) - math.log(len(each))
+        effective[fold_of_group == fold] = effective_size(each.T) if test.density.shapes else math.inf
 
     parts = [trial_units(responses, input_columns(whole)) for responses in scored.values()]
     members = [groups.get_indexer(each.labels[by])[each.condition_of_trial] for each in scored.values()]
     units = Units.join(parts).grouped(np.concatenate(members))
-    return units.to_dataset().assign(elpd=("unit", elpd)).assign_attrs(by=by, folds=folds)
+    scores = units.to_dataset().assign(elpd=("unit", elpd), effective_draws=("unit", effective))
+    return scores.assign_attrs(by=by, folds=folds)
 
 
 def _require_nested(responses: Responses, by: str) -> None:
@@ -86,7 +89,8 @@ def _selector(
     return select
 
 
-def _log_predictive(test: Run, draws: Draws, by: str, held_out: pd.Index) -> np.ndarray:
+def _log_likelihoods(test: Run, draws: Draws, by: str, held_out: pd.Index) -> torch.Tensor:
+    """Shaped (draw, group)."""
     members = {}
     for name, design in test.designs.items():
         responses = design.responses
@@ -104,5 +108,4 @@ def _log_predictive(test: Run, draws: Draws, by: str, held_out: pd.Index) -> np.
             total = total.index_add(0, group, observation.pointwise().cpu() * counts)
         return {"": total}
 
-    size = math.prod(draws.points.shape[:2])
-    return (test.density.map(read, spread(draws.values, size))[""].logsumexp(0) - math.log(size)).numpy()
+    return test.density.map(read, spread(draws.values, math.prod(draws.points.shape[:2])))[""]

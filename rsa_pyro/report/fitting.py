@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from rsa_pyro.fitting import Check, Comparison, Fit
-from rsa_pyro.fitting.scores import RELIABLE_PARETO_K
 from rsa_pyro.fitting.storage import FILE_NAME
 from rsa_pyro.plots.learners import plot_kinds
 from rsa_pyro.report.folder import write_csv
@@ -43,13 +42,8 @@ class FitReport:
         self.latents = {site: fit.latent(site) for site in fit.latent_sites}
 
     def warnings(self) -> list[str]:
-        warnings = list(self.fit.notes)
-        if self.loo and self.loo.unreliable:
-            warnings.append(
-                f"{self.loo.unreliable:,} of {self.loo.size:,} left-out units have Pareto k above {RELIABLE_PARETO_K}, "
-                "so the leave-one-out score may be too high. Cross-validate instead."
-            )
-        return warnings
+        scores = filter(None, [self.loo, *self.fit.held_out.values()])
+        return [*self.fit.notes, *(score.caution for score in scores if score.caution)]
 
     def scores(self) -> dict[str, str]:
         scores = {}
@@ -65,10 +59,7 @@ class FitReport:
         if self.check:
             write_csv(self.check.cells, folder / "checks.csv")
         if self.latents:
-            tidy = [
-                kinds.stack().rename("probability").reset_index().assign(site=site)
-                for site, kinds in self.latents.items()
-            ]
+            tidy = [_tidy(site, kinds) for site, kinds in self.latents.items()]
             write_csv(pd.concat(tidy, ignore_index=True), folder / "latents.csv")
         scores: dict[str, Any] = {"elpd_loo": self.loo and self.loo.elpd, "elpd_loo_se": self.loo and self.loo.se}
         scores |= {f"elpd_by_{by}": score.elpd for by, score in self.fit.held_out.items()}
@@ -148,6 +139,13 @@ _CHECK_CAPTION = (
     "A cell is one option in one condition. r2 is the squared correlation of people's mean responses with the model's, "
     "and coverage the share of cells in which people fall inside the model's 95% predictive interval."
 )
+
+
+def _tidy(site: str, kinds: pd.DataFrame) -> pd.DataFrame:
+    stacked = kinds.stack()
+    labels = stacked.index.to_frame(index=False)[[name for name in stacked.index.names if name is not None]]
+    results = {"probability": stacked.to_numpy(), "site": site}
+    return labels.rename(columns={name: f"{name}_" for name in results}).assign(**results)
 
 
 def _rounded(summary: pd.DataFrame) -> pd.DataFrame:

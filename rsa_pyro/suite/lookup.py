@@ -145,7 +145,7 @@ def reopen(path: Path, file: str | None, tables: Mapping[str, str]) -> Fit:
             raise InputError(
                 f"{path} is a fit of {info['model']}. Give that file with --model, and its data with --data."
             )
-        return load(path, MODELS[info["model"]].with_options(info["options"]))
+        return load(path, MODELS[info["model"]].with_options(info["options"]), tables or None)
     family = find_family(file)
     model = family.build(info.get("variant", family.variants[0]), info.get("options", {}) if file in MODELS else {})
     return load(path, model, tables or (None if info.get("options") is not None else family.example().data))

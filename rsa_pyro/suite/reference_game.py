@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, ClassVar
@@ -65,7 +65,8 @@ class ReferenceGame(rsa.Model):
         self.require_option("mixture", False, True)
         if self.mixture and not self.depth:
             raise InputError("A mixture of depths needs a depth of 1 or more.")
-        if not isinstance(self.cost, Mapping) or any(isinstance(words, str) for words in self.cost.values()):
+        listed = list(self.cost.values()) if isinstance(self.cost, Mapping) else [None]
+        if any(isinstance(words, str) or not isinstance(words, Collection) for words in listed):
             raise InputError("Give each cost parameter a list of words, as cost={'c': ['blue', 'green']}.")
         for name in self.cost.keys() & {"alpha", "lapse", "share", *ROLES}:
             raise InputError(f"A cost parameter cannot be called {name!r}, which the model already uses. Rename it.")
@@ -93,6 +94,8 @@ class ReferenceGame(rsa.Model):
         personal = "participant" in trials
         if self.mixture and not personal:
             rsa.note("The trials name no participant, so the mixture draws a depth of reasoning anew for each trial.")
+        elif self.mixture and rows["speaker"]["participant"].isin(rows["listener"]["participant"]).any():
+            rsa.note("Some participants both speak and listen. The mixture gives them a depth for each role.")
 
         def agents(depth: int, options: Mapping[str, Any], lapse: Any) -> dict[str, rsa.Conditional]:
             speaker: rsa.Conditional

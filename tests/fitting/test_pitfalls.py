@@ -229,3 +229,24 @@ def test_leave_one_out_with_tied_weights(rare, reliable):
     score = leave_one_out(stored, 1)
     assert score.unreliable == (not reliable)
     assert score.elpd == pytest.approx(-np.log(np.exp(-log_likelihood).mean()))
+
+
+def test_a_held_out_score_that_rests_on_a_few_draws_says_so():
+    def pooled(trials):
+        rsa.observe("answer", pyro.sample("rate", dist.Beta(1.0, 1.0)), trials, rsa.YesNo())
+
+    apart = pd.DataFrame({"item": list("xxyy"), "response": ["yes", "no"] * 2, "count": [80, 20, 20, 80]})
+    assert "2 of 2 left-out units" in rsa.fit(pooled, apart, ess=100).cross_validate("item").caution
+    assert not rsa.fit(pooled, apart.assign(count=50), ess=100).cross_validate("item").caution
+
+
+def test_cells_may_be_sets_and_lists_and_columns_may_be_numbers():
+    state = rsa.prior(rsa.Variable("state", [set(), {"a"}, {"a", "b"}]), [0.2, 0.3, 0.5])
+    trials = pd.DataFrame({"state": [{"b", "a"}, set()], "clicks": [[1, 2], {"x": 3}]})
+    fit = rsa.fit(lambda trials: rsa.observe("pick", state, trials), trials)
+    assert fit.log_evidence == pytest.approx(np.log(0.1))
+    assert list(fit.predict(trials[["clicks"]])["predicted"]) == pytest.approx([0.2, 0.3, 0.5] * 2)
+
+    number = rsa.prior(rsa.Variable("number", [1, 2]), [0.3, 0.7])
+    bets = rsa.fit(lambda trials: rsa.observe("bet", number, trials, rsa.Bets(3.0)), pd.DataFrame({1: [30], 2: [70]}))
+    assert list(bets.predict(pd.DataFrame({"block": [1]}))["predicted"]) == pytest.approx([0.3, 0.7])
