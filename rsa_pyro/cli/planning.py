@@ -64,7 +64,7 @@ def simulate(participants: int | None, seed: int, out: Path, force: bool, **aske
             studies, about = _studies(settings)
             if len(studies) > 1:
                 raise click.UsageError("Simulate one variant at a time.")
-            simulation = simulate_study(*studies.values(), participants, seed)  # type: ignore[call-arg]
+            simulation = simulate_study(next(iter(studies.values())), participants, seed)
         facts = settings_of(studies, design=settings.data or about, participants=participants, seed=seed)
         files = write_simulation(simulation, facts, staged)
     if about:

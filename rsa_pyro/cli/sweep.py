@@ -99,7 +99,8 @@ def _with_grid(settings: dict[str, Any], grid: dict[str, list[str]], families: t
         if name in varied or (name in settings and source is not click.core.ParameterSource.DEFAULT):
             raise InputError(f"{given!r} is both swept and set. Choose one.")
         option = options.get(name)
-        varied[name] = [(option.type if option else click.FLOAT).convert(text, option, context) for text in texts]
+        kind: Any = option.type if option else click.FLOAT
+        varied[name] = [kind.convert(text, option, context) for text in texts]
     return varied | {name: value for name, value in sorted(settings.items()) if name not in varied}
 
 

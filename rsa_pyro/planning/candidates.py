@@ -118,7 +118,7 @@ def _add_log_likelihood(total: Tensor, site: Site, values: Arrays, conditions: n
         total += log_likelihood(log_chances(chances.flatten(1)), torch.as_tensor(drawn).flatten(1))
         return
     found = np.stack([likelihood.statistics(result, site.present[:, conditions]) for result in drawn], 1).astype(float)
-    repeats = np.ones(len(conditions))
+    repeats: np.ndarray = np.ones(len(conditions))
     if likelihood.additive:
         conditions, inverse, repeats = np.unique(conditions, return_inverse=True, return_counts=True)
         found = found @ np.eye(len(conditions))[inverse] / repeats

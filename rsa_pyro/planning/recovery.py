@@ -197,7 +197,8 @@ def recover_studies(
         name: Fitter(study, ESS if estimate else ESS / 4, own[0])
         for (name, study), own in zip(expanded.items(), seeds, strict=True)
     }
-    fits, estimates = [], []
+    fits: list[tuple[Any, ...]] = []
+    estimates = []
     for (name, source), (_, drawing, *fitting) in zip(fitters.items(), seeds, strict=True):
         values = source.study.parameters(data_sets, drawing, true)
         truths, found = by_entry(source.study.run, values), {}

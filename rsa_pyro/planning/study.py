@@ -181,9 +181,11 @@ class Study:
                 values[name] = value.to(site["value"].dtype).expand(n, *shapes[name])
         if not shapes:
             return values
-        return self.run.density.map(
-            lambda trace: {name: trace.nodes[name]["value"] for name in shapes}, values, seed=seed
-        )
+
+        def read(trace: Any) -> dict[str, Tensor]:
+            return {name: trace.nodes[name]["value"] for name in shapes}
+
+        return self.run.density.map(read, values, seed=seed)
 
     def predictions(self, values: Mapping[str, Tensor]) -> dict[str, Prediction]:
         size = len(next(iter(values.values()))) * sum(site.present.size for site in self.sites.values())

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -164,6 +165,21 @@ def test_a_lost_worker_costs_nothing(where, tmp_path):
     table = rsa.sweep(job, {"x": range(5)}, **where).table
     assert {int(file.name) for file in tmp_path.iterdir()} == fatal
     pd.testing.assert_frame_equal(table, rsa.sweep(job, {"x": range(5)}, workers=1).table, check_exact=True)
+
+
+@pytest.mark.slow
+def test_a_lost_scheduler_is_reported():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", scheduler_port=0, dashboard_address=None) as cluster:
+
+        def close_once_busy():
+            while not cluster.scheduler.tasks:
+                time.sleep(0.05)
+            cluster.close()
+
+        threading.Thread(target=close_once_busy, daemon=True).start()
+        with pytest.raises(rsa.RSAError, match="2 of 2 cells failed"):
+            rsa.sweep(defined("def job(x): return {}"), {"x": [1, 2]}, scheduler=cluster.scheduler_address)
 
 
 SCRIPT = """
