@@ -17,6 +17,7 @@ from rsa_pyro.fitting.inference.smc import possible_prior_draws
 
 ACCEPTANCES = (0.8, 0.93, 0.985)  # each is aimed at once the last has led to divergences
 CLIMBING_WINDOWS, TUNING_WINDOWS = (6, 8, 10, 12), (16, 32)  # iterations between updates of the metric
+FEW_DIMENSIONS = 20  # up to here HMC is chosen for awkward shapes, so it starts with smaller steps
 MOST_STEPS = 256
 PROBES = 64  # trajectories from which the number of steps is chosen
 DIVERGENT_ENERGY = 1000.0
@@ -32,7 +33,7 @@ def hmc(density: Density, ess: float, progress: Progress, found: Tensor | None =
     """Chains start among the points `found`, if any, so that they disagree if those lie in several modes."""
     chains = _Chains(density, progress, found)
     chains.climb()
-    caution = 0
+    caution = int(density.dimension <= FEW_DIMENSIONS)
     for attempt in range(len(ACCEPTANCES)):
         chains.tune([window * 2**attempt for window in TUNING_WINDOWS], ACCEPTANCES[caution])
         first = max(math.ceil(1.5 * ess / chains.count), 200)
@@ -44,7 +45,8 @@ def hmc(density: Density, ess: float, progress: Progress, found: Tensor | None =
             error = divergence_error(
                 "HMC", density, torch.cat(chains.divergences), chains.state.points, chains.trajectories
             )
-            caution += 1
+            if (caution := caution + 1) == len(ACCEPTANCES):
+                break
             continue
         if draws.shortfall(ess) <= 1:
             note_divergences(draws, sum(map(len, chains.divergences)), chains.trajectories)
