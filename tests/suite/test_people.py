@@ -108,6 +108,18 @@ def test_a_boolean_lexicon_matches_enumeration(each, lapse):
     assert fit.log_evidence == pytest.approx(log_evidence, abs=4 * fit.log_evidence_se)
 
 
+@pytest.mark.slow
+def test_leave_one_out_of_a_boolean_lexicon_matches_enumeration():
+    trials = lexicon_trials(SCALE, 2, 0.3, 3, np.random.default_rng(0))
+    trials, whole = trials.reset_index(drop=True), enumerated(trials, (3, 3), 2, 0.3)[1]
+    exact = sum(
+        count * (whole - enumerated(trials.assign(count=trials["count"] - (trials.index == row)), (3, 3), 2, 0.3)[1])
+        for row, count in trials["count"].items()
+    )
+    score = rsa.fit(InferredLexicon("boolean"), trials, fix={"alpha": 2, "lapse": 0.3}).loo()
+    assert score.elpd == pytest.approx(exact, abs=0.5)
+
+
 def test_the_guide_alone_finds_a_clear_lexicon():
     trials = lexicon_trials(SCALE, 2, 0.1, 20, np.random.default_rng(0))
     density = checked_run(InferredLexicon("boolean"), trials, fix={"alpha": 2, "lapse": 0.1}).density
