@@ -47,13 +47,14 @@ class Recovery:
         rows = []
         for (model, parameter), own in self.estimates.groupby(["model", "site"], sort=False):
             true, error = own["true"], own["mean"] - own["true"]
+            is_spread = true.nunique() > 1 and own["mean"].std() > _TIED * true.std()
             # Entries of one data set depend on each other, so each is tested by itself, with Bonferroni's correction.
             tests = [stats.kstest(ranks, "uniform").pvalue for _, ranks in own.groupby("parameter")["rank"]]
             rows.append(
                 {
                     "model": model,
                     "parameter": parameter,
-                    "correlation": true.corr(own["mean"]) if min(true.nunique(), own["mean"].nunique()) > 1 else np.nan,
+                    "correlation": true.corr(own["mean"]) if is_spread else np.nan,
                     "bias": error.mean(),
                     "rmse": math.sqrt((error**2).mean()),
                     "width_95": (own["upper_95"] - own["lower_95"]).mean(),

@@ -72,7 +72,7 @@ def write_recovery(recovery: Recovery, bayes_factor: float, settings: Mapping[st
         )
         section.figure(
             recovery.plot(),
-            "Posterior means with 95% intervals, in red where they miss."
+            "Posterior means with 95% intervals, in orange where they miss."
             + " Calibrated posteriors keep the curve within the grey band 95% of the time." * recovery.from_prior,
         )
     if recovery.has_rivals:

@@ -115,6 +115,15 @@ def test_a_true_value_is_simulated_and_still_estimated():
         rsa.recover(pooled, items(100), true={"p": 2})
 
 
+def test_parameters_that_are_not_set_follow_their_priors():
+    model = rsa.suite.ReferenceGame()
+    (study,) = read_studies(model, model.example().data, None, None, None, None).values()
+    drawn = study.parameters(20_000, 0, {"alpha": 2})
+    assert (drawn["alpha"] == 2).all()
+    assert stats.kstest(drawn["lapse"], stats.beta(1, 9).cdf).pvalue > 0.001
+    assert stats.binomtest(int((drawn["lapse"] < 0.003).sum()), 20_000, stats.beta(1, 9).cdf(0.003)).pvalue > 0.001
+
+
 def test_sliders_are_fitted_in_full():
     def model(trials):
         rsa.observe("rating", pyro.sample("p", dist.Uniform(0.3, 0.7)), trials, rsa.Slider(0.05))
