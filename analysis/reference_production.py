@@ -188,15 +188,8 @@ def nouns(study: Study, experiment: Experiment) -> None:
 
 def analyse(study: Study) -> None:
     for part, experiment in zip((colour_and_size, typicality, nouns), experiments(), strict=True):
-        if experiment.number in study.options.experiments:
-            part(study, experiment)
+        part(study, experiment)
 
 
 if __name__ == "__main__":
-    run(
-        analyse,
-        __doc__,
-        lambda parser: parser.add_argument(
-            "--experiments", type=int, nargs="+", choices=[1, 2, 3], default=[1, 2, 3], help="run only these"
-        ),
-    )
+    run(analyse, __doc__)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from importlib.resources import files
+from operator import mul
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -95,8 +97,8 @@ class Hyperbole(rsa.Model):
         folder = files("rsa_pyro.suite") / "examples"
         return rsa.Example(
             {name: str(folder / f"hyperbole_{name}.csv") for name in cls.tables},
-            "Simulated ratings of what a pizza and a bicycle cost, with cost ratio 3, exponent 0.6, concentration 20, "
-            "lapse 0.1 and noise 0.15.",
+            "Simulated ratings of what a pizza and a bicycle cost, with cost ratio 3, exponent 0.6, concentration 50, "
+            "lapse 0.3 and noise 0.15.",
         )
 
     def agents(self, price_prior: Any, affect_prior: Any) -> Agents:
@@ -145,7 +147,7 @@ class Hyperbole(rsa.Model):
 
         prices = Prices(fit.tables["price_prior"], fit.tables["affect_prior"])
         yield plots.plot_priors(prices.to_frame()), "The elicited priors, which the model takes as fixed."
-        check = fit.check()
+        check = fit.check(by=["item", "utterance", "price"])
         cells = check.cells.join(check.labels.astype({"utterance": float, "price": float}))
         if len(own := cells[cells["site"] == "interpretation"]):
             yield (
@@ -165,7 +167,7 @@ class Agents:
     def __init__(self, model: Hyperbole, prices: Prices) -> None:
         self.prices = prices
         item, price, utterance, affect = prices.item, prices.price, prices.utterance, prices.affect
-        projections = {
+        projections: dict[str, Callable[..., Any]] = {
             "price": lambda price: price,
             "rough price": lambda item, price: prices.rounded[item, price],
             "price and affect": lambda price, affect: (price, affect),
@@ -177,9 +179,11 @@ class Agents:
         self._affect_prior = rsa.prior(affect, {0: 1 - expensive, 1: expensive})
         meaning = rsa.tabulate(lambda utterance, price: utterance == price, utterance, price)
         # Under a flat prior, a price that nobody expected can still be said.
-        self._literal = rsa.LiteralListener(meaning, hears=utterance, prior=rsa.uniform(price) * self._affect_prior)
+        self._literal = rsa.LiteralListener(
+            meaning, hears=utterance, prior=_joint(rsa.uniform(price), self._affect_prior)
+        )
         price_prior = rsa.uniform(price) if model.flat_prices else prices.price_prior
-        self._prior = price_prior * self._affect_prior * rsa.prior(self._goal, dict(model.goals))
+        self._prior = _joint(price_prior, self._affect_prior, rsa.prior(self._goal, dict(model.goals)))
         self._sharp = rsa.tabulate(
             lambda utterance, item: prices.rounded[item, utterance] != utterance, utterance, item
         )
@@ -205,6 +209,10 @@ class Agents:
         told = listener.marginal("price", "affect").given("price")
         belief = told.plain() + (1 - told.possible()) * self._affect_prior
         return belief.tempered(exponent).normalize("affect").at(affect=1)
+
+
+def _joint(*priors: rsa.Conditional) -> rsa.Conditional:
+    return reduce(mul, priors)
 
 
 def halo_scores(trials: pd.DataFrame) -> pd.Series:

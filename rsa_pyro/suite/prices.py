@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -79,7 +77,15 @@ def trial_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 def _rounded(rows: pd.DataFrame) -> dict[tuple[str, float], float]:
     keys = list(zip(rows["item"], rows["price"], strict=True))
-    near = rows["rounded"].tolist() if "rounded" in rows else [10.0 * math.floor(price / 10 + 0.5) for _, price in keys]
+    if "rounded" not in rows:
+        tens = {(item, price): round(price, -1) for item, price in keys}
+        unclear = np.array(
+            [abs(price - tens[item, price]) == 5 or (item, tens[item, price]) not in tens for item, price in keys]
+        )
+        advice = "Add a column 'rounded' that gives each price its round neighbour, or itself if it is round."
+        refuse(rows, "price", unclear, f"is not close to a multiple of 10 that this item has. {advice}")
+        return tens
+    near = rows["rounded"].tolist()
     rounded = dict(zip(keys[::-1], near[::-1], strict=True))
     clash = np.array([rounded[key] != value for key, value in zip(keys, near, strict=True)])
     refuse(rows, "rounded", clash, "differs from an earlier row with this item and price. Give them one value.")

@@ -37,9 +37,9 @@ class Scene(NamedTuple):
 class Scenes:
     """The scenes in the columns `objects`, `target` and `utterances`, as variables.
 
-    `trials` is the table with `scene` added and `target` filled in. The first `place` of a scene is its target's, and
-    `copies` of a distractor share one. A `pair` is an utterance and an object that meet in some scene: meanings are
-    computed once for each, and then `spread` over the scenes.
+    `trials` is the table with `scene` added and one spelling for each phrase. The first `place` of a scene is its
+    target's, and `copies` of a distractor share one. A `pair` is an utterance and an object that meet in some scene:
+    meanings are computed once for each, and then `spread` over the scenes.
     """
 
     def __init__(self, trials: pd.DataFrame, phrases: Phrases) -> None:
@@ -81,8 +81,7 @@ def _read(rows: pd.DataFrame, phrases: Phrases) -> list[Scene]:
     objects = [phrases.listed(cell) for cell in rows["objects"]]
     malformed = np.array([len(listed) < 2 or "" in listed for listed in objects])
     refuse(rows, "objects", malformed, "is not a scene. List two or more objects, as in big blue|small blue.")
-    named = rows.get("target", [""] * len(rows))
-    targets = [phrases(cell) or listed[0] for cell, listed in zip(named, objects, strict=True)]
+    targets = [phrases(cell) for cell in rows["target"]]
     absent = np.array([target not in listed for target, listed in zip(targets, objects, strict=True)])
     refuse(rows, "target", absent, "is none of the objects. Write it as it stands there.")
     offered = [phrases.listed(cell) for cell in rows.get("utterances", [""] * len(rows))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -89,10 +89,12 @@ def rated(scenes: Scenes, norms: pd.DataFrame, phrases: Phrases) -> dict[str, rs
     _require_rows(norms, "the target", (scene.target for scene in scenes.by_name.values()), objects)
     if missing := [pair for pair in scenes.pairs if pair not in means["typicality"]]:
         unrated = sorted({thing for _, thing in missing} - objects)
+        unused = sorted((utterances | objects).difference(*scenes.pairs))
         rsa.note(
             f"The norms lack {len(missing):,} of the {len(scenes.pairs):,} pairs of an utterance and an object that "
             f"occur, such as {missing[0][0]!r} for {missing[0][1]!r}. They count as 0."
-            + (f" These objects have no norms at all: {', '.join(unrated[:10])}." if unrated else "")
+            + (f" These objects have no norms at all: {_listed(unrated)}." if unrated else "")
+            + (f" The norms also name {_listed(unused)}, which no trial has. Check the spelling." if unused else "")
         )
     return {
         name: rsa.tabulate(np.array([mean.get(pair, 0) for pair in scenes.pairs]), scenes.pair)
@@ -117,22 +119,22 @@ def corpus_efforts(scenes: Scenes, costs: pd.DataFrame, phrases: Phrases) -> dic
     spelled = costs.assign(utterance=recode(costs["utterance"], phrases))
     efforts = {}
     for name, column, sign in (("length", "length", 1), ("rarity", "log_frequency", -1)):
-        if column in costs:
-            values = sign * pd.Series(mean_by(spelled, ["utterance"], column))
-            _require_rows(costs, "the utterance", scenes.utterance, values.index)
-            if (spread := values.max() - values.min()) > 0:
-                efforts[name] = ((values - values.min()) / spread)[list(scenes.utterance)].tolist()
-    if not efforts:
-        raise InputError(f"{source_name(costs)} needs a column 'length' or 'log_frequency' whose values differ.")
+        values = sign * pd.Series(mean_by(spelled, ["utterance"], column))
+        _require_rows(costs, "the utterance", scenes.utterance, values.index)
+        if (spread := values.max() - values.min()) > 0:
+            efforts[name] = ((values - values.min()) / spread)[list(scenes.utterance)].tolist()
     return efforts
+
+
+def _listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _require_rows(frame: pd.DataFrame, what: str, needed: Iterable[str], listed: Iterable[str]) -> None:
     listed = set(listed)
     if missing := sorted(set(needed) - listed):
         hint = suggest(missing[0], sorted(listed))
-        others = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise InputError(
-            f"{source_name(frame)} has no row for {what} {missing[0]!r}{others}. "
+            f"{source_name(frame)} has no row for {what} {_listed(missing, 1)}. "
             f"Add a row, or correct the spelling. {hint if hint.endswith('?') else ''}".strip()
         )

@@ -16,6 +16,7 @@ import pyro.distributions as dist
 
 import rsa_pyro as rsa
 from rsa_pyro.core.axes import locate
+from rsa_pyro.core.table import as_table
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.checks import wilson
 from rsa_pyro.suite import soft_meanings
@@ -49,10 +50,12 @@ class SoftReference(rsa.Model):
 
     name = "soft-reference"
     tables: ClassVar = {
-        "trials": rsa.Columns(("objects", "response"), ("target", "utterances", "condition", "participant")),
+        "trials": rsa.Columns(("objects", "target", "response"), ("utterances", "condition", "participant")),
         "features": rsa.Columns(("feature", "kind"), needed=False),
         "norms": rsa.Columns(("utterance", "object", "typicality"), numbers=("typicality", "truth"), needed=False),
-        "costs": rsa.Columns(("utterance",), numbers=("length", "log_frequency"), needed=False),
+        "costs": rsa.Columns(
+            ("utterance", "length", "log_frequency"), numbers=("length", "log_frequency"), needed=False
+        ),
     }
     variants: ClassVar = {
         "soft": {},
@@ -159,7 +162,7 @@ class SoftReference(rsa.Model):
         if self.cost == "words" or (self.cost == "auto" and costs is None):
             efforts = soft_meanings.word_counts(scenes, soft_meanings.word_kinds(scenes, features))
         elif costs is None:
-            raise InputError("cost=corpus needs the table 'costs', with utterance, and length or log_frequency.")
+            raise InputError("cost=corpus needs the table 'costs', with utterance, length and log_frequency.")
         else:
             efforts = soft_meanings.corpus_efforts(scenes, costs, phrases)
         return {name: rsa.tabulate(each, scenes.utterance.everywhere) for name, each in efforts.items()}
@@ -173,7 +176,7 @@ class SoftReference(rsa.Model):
         """
         tables = fit.tables
         scenes = Scenes(tables["trials"], Phrases())
-        kinds, check = soft_meanings.word_kinds(scenes, tables.get("features")), fit.check()
+        kinds, check = soft_meanings.word_kinds(scenes, tables.get("features")), fit.check(by="scene")
         rows = []
         for name, cells in _by_scene(check):
             scene = scenes.by_name[name]
@@ -195,10 +198,11 @@ class SoftReference(rsa.Model):
     def figures(self, fit: rsa.Fit) -> Iterator[tuple[Figure, str]]:
         from rsa_pyro.plots.soft_reference import plot_redundancy
 
-        if fit.check().cells["trials"].median() < _FEW_TRIALS:
+        if fit.check(by="scene").cells["trials"].median() < _FEW_TRIALS:
             by = ["target", *(["condition"] if "condition" in fit.tables["trials"] else [])]
             yield fit.check(by).plot(), f"The same, pooled over the scenes of each {' and '.join(by)}."
-        if len(redundancy := self.redundancy(fit)):
+        # Where the norms say what is true, the words of a label are not features.
+        if "truth" not in fit.tables.get("norms", ()) and len(redundancy := self.redundancy(fit)):
             yield (
                 plot_redundancy(redundancy),
                 "How often a feature is mentioned although the rest of the utterance singles the target out, against "
@@ -215,6 +219,6 @@ def _by_scene(check: rsa.Check) -> Iterator[tuple[str, dict]]:
 
 
 def _share(name: str, lowest: float) -> rsa.Table:
-    share = rsa.Table(pyro.sample(name, dist.Uniform(lowest, 1.0)))
+    share = as_table(pyro.sample(name, dist.Uniform(lowest, 1.0)))
     share.require((share.tensor >= 0) & (share.tensor <= 1), lambda at: f"{name} must lie between 0 and 1.")
     return share

@@ -1,4 +1,7 @@
 import itertools
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +27,7 @@ LISTED = pd.DataFrame(
     columns=["item", "price", "rounded", "rating", "affect"],
 )
 PRIORS = {"price_prior": LISTED[["item", "price", "rating"]], "affect_prior": LISTED[["item", "price", "affect"]]}
-TRUTH = {"cost_ratio": 3, "exponent": 0.6, "concentration": 20, "lapse": 0.1, "noise": 0.15}
+TRUTH = {"cost_ratio": 3, "exponent": 0.6, "concentration": 50, "lapse": 0.3, "noise": 0.15}
 
 
 def judgement(model, item, said, at):
@@ -173,6 +176,8 @@ def test_a_saved_fit_predicts_both_kinds_of_trial_and_names_nobody(fixed_fit, tm
         ("affect", lambda rows: rows.assign(affect=70), "is not between 0 and 1"),
         ("affect_prior", lambda rows: rows.assign(affect=70), "is not between 0 and 1"),
         ("affect_prior", lambda rows: rows.iloc[2:], "has no rating for pizza at 1"),
+        ("price_prior", lambda rows: rows.replace(12, 15), "Add a column 'rounded'"),
+        ("price_prior", lambda rows: rows.replace(12, 62), "Add a column 'rounded'"),
         ("price_prior", lambda rows: rows.assign(rating=-1), "is negative"),
         ("price_prior", lambda rows: rows.assign(rating=0), "every price rated 0"),
     ],
@@ -193,19 +198,27 @@ def test_options_are_checked():
 def test_recovers_its_parameters_and_the_halo():
     # The simulated sliders have no zeros, and so need no smoothing.
     model = Hyperbole(smoothing=1e-12)
-    fit = rsa.fit(model, simulate(60, np.random.default_rng(1)))
+    tables = simulate(60, np.random.default_rng(1))
+    fit = rsa.fit(model, tables)
     summary = fit.summary()
     for name, value in TRUTH.items():
         assert abs(summary.loc[name, "mean"] - value) < 3.5 * summary.loc[name, "sd"] < value, name
     assert 0.01 < fit.check(statistics=model.statistics()).statistics["p"].item() < 0.99
+    lesion = rsa.fit(Hyperbole.variant("equal-cost", smoothing=1e-12), tables)
+    assert lesion.check(statistics=model.statistics()).statistics["p"].item() < 0.01
 
 
 @pytest.mark.slow
-def test_the_example_fits_and_the_halo_exposes_equal_costs(tmp_path):
+def test_the_example_fits_from_the_command_line(tmp_path):
     out = tmp_path / "fits"
-    done = CliRunner().invoke(main, ["fit", "hyperbole", "--variant", "full,literal,equal-cost", "--out", str(out)])
+    done = CliRunner().invoke(main, ["fit", "hyperbole", "--variant", "full,literal", "--out", str(out)])
     assert done.exit_code == 0, done.output
-    assert pd.read_csv(out / "comparison.csv")["model"].tolist() == ["full", "equal-cost", "literal"]
+    assert pd.read_csv(out / "comparison.csv")["model"].tolist() == ["full", "literal"]
     assert "mean halo score" in (out / "full" / "report.html").read_text("utf-8")
-    lesion = Hyperbole.variant("equal-cost")
-    assert rsa.load(out / "equal-cost", lesion).check(statistics=lesion.statistics()).statistics["p"].item() < 0.05
+
+
+@pytest.mark.slow
+def test_the_published_analysis_holds(real_data, tmp_path):
+    script = Path(__file__).parents[2] / "analysis" / "hyperbole.py"
+    subprocess.run([sys.executable, script, "--out", tmp_path], check=True)
+    assert set(pd.read_csv(tmp_path / "results.csv")["verdict"].dropna()) == {"ok"}

@@ -1,5 +1,8 @@
 import itertools
 import math
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,12 +64,12 @@ def simulate(scenes, shares_in, trials, rng):
     for objects in scenes:
         shares = shares_in(objects)
         counts = rng.multinomial(trials, list(shares.values()))
-        rows += [("|".join(objects), u, count) for u, count in zip(shares, counts, strict=True) if count]
-    return pd.DataFrame(rows, columns=["objects", "response", "count"])
+        rows += [("|".join(objects), objects[0], u, count) for u, count in zip(shares, counts, strict=True) if count]
+    return pd.DataFrame(rows, columns=["objects", "target", "response", "count"])
 
 
 def log_likelihood(trials, shares_in):
-    return sum(row[3] * math.log(shares_in(row.objects.split("|"))[row.response]) for row in trials.itertuples())
+    return sum(row[4] * math.log(shares_in(row.objects.split("|"))[row.response]) for row in trials.itertuples())
 
 
 def assert_recovers(fit, truth):
@@ -161,9 +164,16 @@ def test_norms_and_corpus_costs_match_the_equations():
     assert "fidelity" not in SoftReference.variants_for(tables)
 
 
+def test_a_misspelled_norm_is_pointed_out():
+    trials = pd.DataFrame({"objects": ["big|small"], "target": "big", "response": "big"})
+    norms = pd.concat([NORMS, pd.DataFrame({"utterance": ["bigg"], "object": "small", "typicality": 0.2})])
+    fit = rsa.fit(SoftReference("typicality"), {"trials": trials, "norms": norms}, fix={"alpha": 1, "sharpness": 1})
+    assert "'bigg', which no trial has" in fit.notes[0]
+
+
 def test_spelling_and_order_do_not_matter(trials, fixed_fit):
     messy = trials.iloc[::-1].assign(
-        target=lambda rows: rows["objects"].str.split("|").str[0].str.upper(),
+        target=lambda rows: rows["target"].str.upper(),
         objects=lambda rows: [" | ".join(objects.split("|")[::-1]) for objects in rows["objects"]],
         response=lambda rows: ["  ".join(words.title().split()[::-1]) for words in rows["response"]],
     )
@@ -175,6 +185,7 @@ def test_redundancy_by_scene_variation():
     objects = ["small blue plain", "big blue plain", "big red plain", "big red plain"]
     counts = {"small": 5, "small blue": 3, "small blue plain": 1, "blue": 1}
     rows = pd.DataFrame({"objects": "|".join(objects), "response": list(counts), "count": list(counts.values())})
+    rows["target"] = objects[0]
     fit = rsa.fit(SoftReference(), {"trials": rows, "features": FEATURES}, fix=TRUTH)
     table, shares = SoftReference.redundancy(fit).set_index("kind"), feature_speaker(objects, TRUTH)
     assert table["variation"].to_dict() == {"colour": 2 / 3, "pattern": 0}
@@ -185,7 +196,8 @@ def test_redundancy_by_scene_variation():
 def test_a_saved_fit_predicts_a_new_scene(fixed_fit, tmp_path):
     fixed_fit.save(tmp_path / "fit.nc")
     objects = ["big red dotted", *THINGS[-6:]]
-    predicted = rsa.load(tmp_path / "fit.nc", SoftReference()).predict(pd.DataFrame({"objects": ["|".join(objects)]}))
+    scene = pd.DataFrame({"objects": ["|".join(objects)], "target": objects[0]})
+    predicted = rsa.load(tmp_path / "fit.nc", SoftReference()).predict(scene)
     assert dict(zip(predicted["option"], predicted["predicted"], strict=True)) == pytest.approx(
         feature_speaker(objects, TRUTH)
     )
@@ -200,21 +212,21 @@ NORMS = pd.DataFrame({"utterance": ["big", "small"], "object": ["big", "small"],
         ({"objects": "big"}, {}, {}, "is not a scene"),
         ({"target": "huge"}, {}, {}, "is none of the objects"),
         ({"response": "bog"}, {}, {}, "Did you mean 'big'"),
-        ({"objects": "big a b c d e f g h|small"}, {}, {}, "over 8 features"),
+        ({"objects": "big|small a b c d e f g h"}, {}, {}, "over 8 features"),
         ({"utterances": "big|dog"}, {}, {}, "'dog' is a feature of no object"),
         ({}, {"features": FEATURES.iloc[1:]}, {}, "no row for the feature 'big'"),
         ({}, {"features": pd.concat([FEATURES, FEATURES.assign(kind="x")])}, {}, "already has another kind"),
         ({}, {"norms": NORMS.assign(typicality=90)}, {}, "is not between 0 and 1"),
         ({}, {"norms": NORMS.iloc[:1]}, {}, "no row for the utterance 'small'"),
         ({}, {"norms": NORMS.assign(object="small")}, {}, "no row for the target 'big'"),
-        ({}, {"costs": NORMS}, {}, "needs a column 'length' or 'log_frequency'"),
+        ({}, {"costs": NORMS}, {}, "has no column 'length' or 'log_frequency'"),
         ({}, {}, {"semantics": "mixed"}, "needs the table 'norms'"),
         ({}, {}, {"cost": "corpus"}, "needs the table 'costs'"),
         ({"response": "small"}, {}, {"semantics": "boolean", "form": "plain"}, "probability 0"),
     ],
 )
 def test_mistakes_are_named(row, tables, options, message):
-    trials = pd.DataFrame([{"objects": "big|small", "response": "big"} | row])
+    trials = pd.DataFrame([{"objects": "big|small", "target": "big", "response": "big"} | row])
     with pytest.raises(rsa.InputError, match=message):
         rsa.fit(SoftReference(**options), {"trials": trials, **tables})
 
@@ -245,3 +257,10 @@ def test_the_example_fits_every_variant(tmp_path):
     assert set(table.index) == set(SoftReference.variants) - {"typicality", "fidelity"}
     assert table["log_evidence"].idxmax() == "soft"
     assert "distractors that lack the feature" in (tmp_path / "all" / "soft" / "report.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_published_analysis_holds(real_data, tmp_path):
+    script = Path(__file__).parents[2] / "analysis" / "reference_production.py"
+    subprocess.run([sys.executable, script, "--out", tmp_path], check=True)
+    assert set(pd.read_csv(tmp_path / "results.csv")["verdict"].dropna()) == {"ok"}
