@@ -80,7 +80,7 @@ def _clear_ses(units: int) -> float:
     """As many standard errors as make a paired t test as strict as `_CLEAR_SES` is for many units."""
     if units < 2:
         return math.inf
-    return float(stats.t.ppf(stats.norm.cdf(_CLEAR_SES), units - 1)) * math.sqrt(units / (units - 1))
+    return float(stats.t.ppf(stats.norm.cdf(_CLEAR_SES), units - 1))
 
 
 def compare(fits: Mapping[str, Fit], *, by: str | None = None, progress: Progress | None = None) -> Comparison:

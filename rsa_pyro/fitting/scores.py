@@ -124,9 +124,11 @@ class Score:
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
-    """Of the total. The variance is taken over all units, as ArviZ does."""
+    """Of the total, from the sample variance of the units."""
+    if (size := int(counts.sum())) < 2:
+        return math.nan
     with np.errstate(invalid="ignore"):
-        return math.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2)
+        return math.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2 * size / (size - 1))
 
 
 def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:

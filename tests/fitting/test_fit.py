@@ -78,7 +78,8 @@ def test_arviz_leaves_out_one_trial(fit):
     theirs = arviz.loo(data)
     assert theirs.n_data_points == 60
     assert (theirs.elpd_loo if hasattr(theirs, "elpd_loo") else theirs.elpd) == pytest.approx(fit.loo().elpd, abs=0.02)
-    assert theirs.se == pytest.approx(fit.loo().se, abs=0.02)
+    # Before 1.0, ArviZ divides the variance by n and not n − 1.
+    assert theirs.se * (60 / 59 if hasattr(theirs, "elpd_loo") else 1) ** 0.5 == pytest.approx(fit.loo().se, abs=0.002)
 
 
 def test_comparison_pairs_trials_across_different_conditions(fit, rival):
@@ -87,7 +88,7 @@ def test_comparison_pairs_trials_across_different_conditions(fit, rival):
     row = comparison.table.loc["pooled"]
     assert list(comparison.table.index) == ["by item", "pooled"]
     assert row["elpd_diff"] == pytest.approx(difference.sum(), abs=0.3)
-    assert row["elpd_diff_se"] == pytest.approx(difference.std(ddof=0) * 60**0.5, rel=0.03)
+    assert row["elpd_diff_se"] == pytest.approx(difference.std() * 60**0.5, rel=0.03)
     exact = special.betaln(36, 26) - special.betaln(31, 11) - special.betaln(6, 16)
     assert row["log_bayes_factor"] == pytest.approx(exact, abs=4 * row["log_bayes_factor_se"])
 
