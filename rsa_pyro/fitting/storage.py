@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping, Set
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import xarray as xr
 
 from rsa_pyro.core.variable import show
 from rsa_pyro.data.memory import require_memory
-from rsa_pyro.errors import InputError
+from rsa_pyro.data.stored import open_netcdf, save_netcdf
 from rsa_pyro.fitting.recording import POINTWISE, Groups
 
 FORMAT_VERSION = 1
@@ -59,8 +58,6 @@ def _plain(setting: Any) -> Any:
 
 
 def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
     written = dict(groups)
     if POINTWISE in groups and _expanded_size(groups) <= _SMALL_EXPANSION:
         written["log_likelihood"] = _expanded(groups).drop_attrs()
@@ -73,36 +70,15 @@ def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool
         }
         for name, group in written.items()
     }
-    try:
-        with TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
-            tree.to_netcdf(Path(folder) / FILE_NAME, engine="h5netcdf", encoding=encoding)
-            (Path(folder) / FILE_NAME).replace(path)
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a file in a folder that you can write."
-        ) from error
+    save_netcdf(tree, path, overwrite=overwrite, encoding=encoding)
 
 
 def load(path: Path) -> tuple[Groups, dict[str, Any]]:
     path = path / FILE_NAME if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(
-            f"There is no saved fit at {path}. Give the folder that `rsa-pyro fit` wrote, or a saved file."
-        )
-    try:
-        with xr.open_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
-            attrs = dict(tree.attrs)
-            if attrs.get("format") != "rsa_pyro fit":
-                raise InputError(f"{path} is not a fit saved by rsa_pyro.")
-            if attrs["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {attrs['format_version']}. Upgrade rsa_pyro to open it.")
-            children = {name: node for name, node in tree.children.items() if name != "log_likelihood"}
-            groups = {name: node.to_dataset().load().drop_encoding() for name, node in children.items()}
-            return groups, json.loads(attrs["info"])
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged or is not a saved fit ({error}). Copy it again, or refit.") from error
+    with open_netcdf(path, "fit", FORMAT_VERSION) as tree:
+        children = {name: node for name, node in tree.children.items() if name != "log_likelihood"}
+        groups = {name: node.to_dataset().load().drop_encoding() for name, node in children.items()}
+        return groups, json.loads(tree.attrs["info"])
 
 
 def table_to_dataset(frame: pd.DataFrame) -> xr.Dataset:

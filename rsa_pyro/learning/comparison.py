@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rsa_pyro.data.stored import open_netcdf, save_netcdf
 from rsa_pyro.errors import InputError
 from rsa_pyro.learning.training import epochs_to
 
 FORMAT_VERSION = 1
+FILE_NAME = "result.nc"
+_KIND = "learning result"
 
 
 @dataclass(frozen=True)
@@ -68,19 +71,17 @@ class Comparison:
         own = self.data["new_guess"].sel(tested=self.data["trained"]).drop_vars("tested")
         return xr.Dataset({"probability": own.mean("run"), "sd": _sd(own)}).to_dataframe().reset_index()
 
-    def save(self, path: str | Path) -> None:
-        stamped = self.data.assign_attrs(format_version=FORMAT_VERSION, rsa_pyro_version=version("rsa-pyro"))
-        stamped.to_netcdf(path, engine="h5netcdf")
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        stamp = {"format": f"rsa_pyro {_KIND}", "format_version": FORMAT_VERSION}
+        stamped = self.data.assign_attrs(stamp, rsa_pyro_version=version("rsa-pyro"))
+        save_netcdf(xr.DataTree(stamped), Path(path).expanduser(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        try:
-            data = xr.load_dataset(path, engine="h5netcdf")
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path} as a result.nc from `rsa-pyro learn`: {error}") from error
-        if data.attrs.get("format_version") != FORMAT_VERSION or "lexicon" not in data:
-            raise InputError(f"{path} is not a learning result of format version {FORMAT_VERSION}.")
-        return cls(data)
+        """Open a saved result, from its file or from the folder that `rsa-pyro learn` wrote."""
+        path = Path(path).expanduser()
+        with open_netcdf(path / FILE_NAME if path.is_dir() else path, _KIND, FORMAT_VERSION) as tree:
+            return cls(tree.to_dataset().load().drop_encoding())
 
 
 def _sd(values: xr.DataArray) -> xr.DataArray:

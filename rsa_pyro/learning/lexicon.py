@@ -12,6 +12,8 @@ from rsa_pyro.errors import InputError
 from rsa_pyro.learning.options import require_count, require_number
 
 MOST_DEPTH = 100
+# Training is in float32, where a larger α would magnify rounding errors into preferences.
+MOST_ALPHA = 100_000
 
 
 class Lexicon(PyroModule):
@@ -84,6 +86,8 @@ def require_reasoning(depth: int, alpha: float, positive: bool) -> None:
     require_number("alpha", alpha, may_be_zero=True)
     if depth > MOST_DEPTH:
         raise InputError(f"depth is {depth}, and a learner can reason to a depth of {MOST_DEPTH} at most.")
+    if alpha > MOST_ALPHA:
+        raise InputError(f"alpha is {alpha:g}, and a learner's can be {MOST_ALPHA:,} at most.")
     if depth and alpha < 1 and not positive:
         raise InputError(
             f"alpha is {alpha}. Below 1 the gradient is infinite at a lexicon entry of 0, which training reaches. "

@@ -12,12 +12,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from rsa_pyro.errors import InputError, RSAError
 from rsa_pyro.report.cells import with_index_as_columns
 
 # Lists what was written, with checksums, which tells earlier results from the user's own files.
 MANIFEST = ".rsa-pyro.json"
+_LOCK = ".rsa-pyro.lock"
+_UNFINISHED = ".unfinished-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -29,9 +32,9 @@ def results_folder(
 ) -> Iterator[Path]:
     """Yield an empty staging folder, whose contents move into `path` if the block ends without an error.
 
-    Enter it before the work: it refuses a folder that cannot be written, and, without `force`, one that holds earlier
-    results or a file named in `writes`. `force` replaces the earlier results. A file that the user made or edited is
-    left alone, or renamed to NAME.kept-1.EXT if it is in the way.
+    Enter it before the work: it refuses a folder that cannot be written or that another run is using, and, without
+    `force`, one that holds earlier results or a file named in `writes`. `force` replaces the earlier results. A file
+    that the user made or edited is left alone, or renamed to NAME.kept-1.EXT if it is in the way.
     """
     folder = Path(path).expanduser()
     with ExitStack() as cleanup:
@@ -39,12 +42,13 @@ def results_folder(
             for missing in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
                 missing.mkdir(exist_ok=True)
                 cleanup.callback(_remove_if_empty, missing)
+            cleanup.enter_context(_alone_in(folder))
             if not force and (taken := sorted(_ours(folder) | {name for name in writes if (folder / name).exists()})):
                 raise InputError(
                     f"{folder} already holds results ({', '.join(taken)}). "
                     "Choose another --out, or add --force to replace them."
                 )
-            work = Path(mkdtemp(prefix=".unfinished-", dir=folder))
+            work = Path(mkdtemp(prefix=_UNFINISHED, dir=folder))
         except OSError as error:
             raise InputError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another --out.") from error
         staged, replaced = work / "new", work / "old"
@@ -56,14 +60,35 @@ def results_folder(
             replaced.mkdir()
             yield staged
             _move_in(staged, folder, replaced, _ours(folder) if force else set())
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
+        except (OSError, RSAError) as error:
+            # A writer's own message would name the staging folder, which the user never sees.
+            cause = error.__cause__ if isinstance(error, RSAError) and str(staged) in str(error) else error
+            if not isinstance(cause, OSError) or cause.errno not in _NO_ROOM:
                 raise
             raise RSAError(
-                f"No room for the results in {folder} ({error.strerror}); the folder is as it was. "
+                f"No room for the results in {folder} ({cause.strerror}); the folder is as it was. "
                 "Free some space, or choose another --out."
             ) from error
         shutil.rmtree(replaced)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """The system frees the lock of a killed run, so whatever is still staged then is nobody's."""
+    try:
+        held = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+    with held:
+        try:
+            for staged in list(folder.glob(f"{_UNFINISHED}*/new")):
+                shutil.rmtree(staged, ignore_errors=True)
+                _remove_if_empty(staged.with_name("old"))
+                _remove_if_empty(staged.parent)
+            yield
+        finally:
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from rsa_pyro.learning import Comparison
+from rsa_pyro.learning.comparison import FILE_NAME
 from rsa_pyro.learning.experiment import gradient_steps
 from rsa_pyro.plots.learning import plot_curves, plot_gradient_steps, plot_lexica
 from rsa_pyro.report.folder import write_csv
@@ -15,7 +16,7 @@ from rsa_pyro.report.terminal import print_table, say
 def write_results(comparison: Comparison, folder: Path) -> None:
     write_csv(comparison.summary(), folder / "summary.csv")
     write_csv(comparison.curves(), folder / "curves.csv")
-    comparison.save(folder / "result.nc")
+    comparison.save(folder / FILE_NAME)
     learning_page(comparison).write(folder / "report.html")
 
 

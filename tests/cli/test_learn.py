@@ -31,7 +31,7 @@ def test_a_single_listener_gives_the_published_pattern_and_all_the_files(tmp_pat
     assert stored["me_index_sd"].tolist() == pytest.approx(summary["me_index_sd"].tolist())
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("data:image/png") == 3
     assert "--force" in learn("--states 3", tmp_path).output
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="not a saved learning result"):
         Comparison.load(tmp_path / "summary.csv")
 
 

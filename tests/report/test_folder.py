@@ -1,6 +1,7 @@
 import csv
 import errno
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -33,6 +34,23 @@ def test_a_place_that_cannot_be_a_folder_is_refused(tmp_path):
     for place in (tmp_path / "file", tmp_path / "file/inside"):
         with pytest.raises(InputError, match="Cannot write"), results_folder(place):
             pytest.fail("the work began")
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_second_run_into_one_folder_is_refused(force, tmp_path):
+    with results_folder(tmp_path) as staged:
+        (staged / "summary.csv").write_text("first")
+        with pytest.raises(InputError, match="Another run"):
+            write(tmp_path, {"summary.csv": "second"}, force=force)
+    assert contents(tmp_path) == {"summary.csv": "first"}
+
+
+def test_a_rerun_clears_what_a_killed_run_left(tmp_path):
+    with results_folder(tmp_path / "running") as staged:
+        (staged / "summary.csv").write_text("half")
+        shutil.copytree(tmp_path / "running", tmp_path / "killed")
+    write(tmp_path / "killed", {"summary.csv": "whole"})
+    assert {file.name for file in (tmp_path / "killed").iterdir()} == {"summary.csv", MANIFEST}
 
 
 def test_force_replaces_our_files_and_keeps_the_users(tmp_path):
