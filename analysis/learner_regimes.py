@@ -2,7 +2,8 @@
 
 Starting from their first experiment (10 states, the last withheld, alpha 5, depth 1, REINFORCE, Adam at 0.001), this
 varies alpha, depth, the gradient estimator, the kinds in a pair, and the number of states up to 100. Each figure shows
-the ME index, the final reward and the epochs to 90% reward, with 95% bootstrap intervals over runs.
+the ME index, the final reward and the epochs to 90% reward, with 95% bootstrap intervals over runs. A dotted
+interval reaches past the end of training.
 """
 
 from argparse import ArgumentParser
@@ -19,7 +20,7 @@ KINDS = ["literal", "pragmatic"]
 RUNS = {3: 32, 10: 32, 30: 8, 100: 6}
 PAPER = {"states": 10, "learners": "pragmatic", "alpha": 5, "depth": 1, "estimator": "reinforce", "lr": 0.001}
 SINGLE, PAIR = PAPER | {"setting": "single", "epochs": 100}, PAPER | {"setting": "pair", "epochs": 500}
-# The paper's rate would take a pair with 100 states thousands of epochs, so sizes are also run at ten times that rate.
+# At the paper's rate a pair with 30 states already takes over 600 epochs, so sizes are also run at ten times that rate.
 SIZES = [
     (SINGLE | {"epochs": 300}, [3, 10, 30, 100]),
     (PAIR | {"epochs": 1000}, [3, 10, 30]),

@@ -13,7 +13,7 @@ from rsa_pyro.fitting.labels import label_positions
 from rsa_pyro.fitting.likelihoods import Allocation, Arrays, Choice, Numeric, YesNo
 from rsa_pyro.fitting.observation import Observation
 from rsa_pyro.fitting.predictive import Prediction
-from rsa_pyro.fitting.responses import COUNT, long_trials
+from rsa_pyro.fitting.responses import long_trials
 
 ROW = "(design row)"
 
@@ -31,8 +31,7 @@ class Site:
         self.rows: np.ndarray = frame[ROW].to_numpy()
         """Where each of the site's rows stands in the design."""
         option = layout.option
-        is_variable = COUNT in {each.name for each in (*layout.given, option) if each} - set(layout.columns)
-        self.count = None if is_variable else layout.find(frame, COUNT)
+        self.count = layout.count_column(frame)
         self.is_long = bool(isinstance(self.likelihood, Allocation) and option and layout.find(frame, option.name))
         self._trial_of_row = first_row = np.arange(len(frame))
         if self.is_long:

@@ -121,7 +121,11 @@ def plot_sweep(table: pd.DataFrame, x: str, measures: Sequence[str], lines: Sequ
             style = "-" if is_number else ""
             axes.plot(where, own[measure], marker="osD^"[at % 4], ms=5, ls=style, color=colours[at], label=kind or None)
             if f"{measure}_low" in own and f"{measure}_high" in own:
-                axes.vlines(where, own[f"{measure}_low"], own[f"{measure}_high"], color=colours[at], lw=1.3)
+                low, high = own[f"{measure}_low"], own[f"{measure}_high"]
+                axes.vlines(where, low, high, color=colours[at], lw=1.3)
+                # An interval with no upper end must not pass for a precise value.
+                top = 1.15 * table[[measure, f"{measure}_low", f"{measure}_high"]].max().max()
+                axes.vlines(where, low.where(high.isna()), top, colors=[colours[at]], lw=1.3, linestyles=":")
         axes.set(xlabel=x, ylabel=measure)
         _mark(axes, ticks, is_number=is_number)
     if len(kinds) > 1:

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from rsa_pyro.fitting.model import Tables
-from rsa_pyro.fitting.parameters import describe_prior
 from rsa_pyro.planning import Ranking, Recovery, SampleSize, Simulation, Sweep
 from rsa_pyro.planning.study import Study
 from rsa_pyro.report.folder import write_csv, write_data
@@ -29,7 +28,7 @@ def settings_of(studies: Mapping[str, Study], **others: object) -> dict[str, obj
     facts = {}
     for name, study in studies.items():
         run, fix = study.run, study.problem.fix
-        parts = [f"{site} ~ {describe_prior(run.trace.nodes[site]['fn'])}" for site in run.density.shapes]
+        parts = [f"{site} ~ {prior}" for site, prior in run.priors().items()]
         parts += [f"{site} = {fix[site]}" for site in run.parameters if site in fix]
         parts += [f"{site} varies by {column}" for site, column in study.problem.vary.items() if site in run.parameters]
         parts += [f"{key}: {value}" for key, value in study.problem.model.description().get("options", {}).items()]
@@ -138,7 +137,10 @@ def write_sweep(sweep: Sweep, measures: list[str], folder: Path) -> None:
     page = Page("Sweep", f"{sweep.cells:,} cells")
     section = page.section("Results")
     if measures := [name for name in measures if name in sweep.table and sweep.table[name].notna().any()]:
-        section.figure(sweep.plot(*measures), "Vertical lines are 95% intervals, where there are any.")
+        section.figure(
+            sweep.plot(*measures),
+            "Vertical lines are 95% intervals, where there are any. A dotted one has no upper end.",
+        )
     section.table(_varying(sweep), "Every setting and result is in sweep.csv.")
     constant = sweep.table[[name for name in sweep.settings if name not in sweep.varied]].iloc[0].dropna()
     page.section("Settings").facts(constant.to_dict())

@@ -94,6 +94,13 @@ def test_responses_go_in_the_column_that_the_model_declares():
     assert list(rsa.simulate(model, WORDS).trials) == ["word", "state"]
 
 
+def test_pilot_responses_are_replaced_where_they_stand():
+    pilot = WORDS.assign(state="few")
+    trials = rsa.simulate(lambda t: rsa.observe("guess", agent, t), pilot, participants=50).trials
+    assert list(trials) == ["participant", "word", "state"]
+    assert set(trials["state"]) == set(state)
+
+
 def test_a_participant_keeps_one_latent_kind():
     kind = rsa.Variable("kind", ["low", "high"])
     stubborn = rsa.prior(state, lambda state, kind: state == {"low": "few", "high": "every"}[kind], given=kind)
