@@ -42,6 +42,12 @@ class _Commands(click.Group):
         except RSAError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
+        except (MemoryError, RuntimeError) as error:
+            # torch has no class for running out of a CPU's memory.
+            if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
+                raise
+            click.echo("Error: Memory ran out. Use a smaller job, or allow this one more memory.", err=True)
+            ctx.exit(1)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             ctx.exit(INTERRUPTED)

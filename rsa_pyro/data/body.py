@@ -70,6 +70,16 @@ def without_rows(frame: pd.DataFrame, unwanted: np.ndarray) -> pd.DataFrame:
     return frame
 
 
+def without_survey_headers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Under the names, a Qualtrics export has a row of question texts and, as CSV, a row of import ids."""
+    headers = 0
+    for number, row in enumerate(frame.head(2).itertuples(index=False), 1):
+        cells = {cell for cell in row if isinstance(cell, str)}
+        if {"Start Date", "Response ID"} <= cells or any(cell.startswith('{"ImportId":') for cell in cells):
+            headers = number
+    return without_rows(frame, np.arange(len(frame)) < headers)
+
+
 def _to_width(row: Sequence[str], sheet: Sheet, number: int) -> list[str]:
     width = len(sheet.header.names)
     if extra := next(filter(clean, row[width:]), None):

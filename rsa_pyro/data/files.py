@@ -71,9 +71,7 @@ def read_bytes(path: Path) -> bytes:
 
 def _check_bytes(n_bytes: int, source: str) -> None:
     if n_bytes > MOST_BYTES:
-        raise TooLargeError(
-            f"{source} holds {format_bytes(n_bytes)}; the limit is {format_bytes(MOST_BYTES)}. {SHRINK}"
-        )
+        raise TooLargeError(f"{source} holds {n_bytes:,} bytes; the limit is {format_bytes(MOST_BYTES)}. {SHRINK}")
     require_memory(3 * n_bytes, f"Reading {source}", SHRINK)
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from rsa_pyro.data.body import categorical, read_body, without_rows
+from rsa_pyro.data.body import categorical, read_body, without_rows, without_survey_headers
 from rsa_pyro.data.files import open_sheet
 from rsa_pyro.data.location import ROW, locate, source_name
 from rsa_pyro.data.numbers import as_counts, as_numbers, refuse
@@ -54,7 +54,7 @@ def read_table(
         names, frame = list(opened.header.names), read_body(opened)
     else:
         raise InputError(f"A table must be a file's path or a pandas DataFrame, not a {type(source).__name__}.")
-    frame = _with_names(frame, names, wanted, needed={*required, *(columns or {})})
+    frame = _with_names(without_survey_headers(frame), names, wanted, needed={*required, *(columns or {})})
     if not len(frame):
         raise InputError(f"{source_name(frame)} has no rows of data under its column names.")
     for name in (*numbers, *counts):

@@ -98,13 +98,13 @@ class Program:
 
     def compile(self) -> Program:
         """The same program as machine code, which takes seconds to make. Without a C++ compiler, this one."""
-        if self.compiled or not compiling.has_compiler():
-            return self
         program = copy(self)
         try:
+            if self.compiled or not compiling.has_compiler():
+                return self
             with EAGER:
                 program._run, program.compiled = self._compile(), True
-        except RuntimeError as error:  # Often a compiler that lacks Python's headers or OpenMP.
+        except (RuntimeError, OSError) as error:  # A compiler without Python's headers, or a cache that is read-only.
             reason = str(error).strip().splitlines()[0]
             warnings.warn(f"Compiling failed, so this runs uncompiled and slower ({reason}).", stacklevel=2)
         return program

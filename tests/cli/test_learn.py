@@ -60,6 +60,7 @@ def test_unusual_settings_are_reported_too(options, rows, tmp_path):
         ("--states 3 --withheld 3", "leaves none to train on"),
         ("--withheld -1", "withheld must be"),
         ("--alpha -1", "alpha must be"),
+        ("--alpha 1e30", "100,000 at most"),
         ("--alpha nan", "alpha must be"),
         ("--alpha 0.5", "--positive"),
         ("--setting triple", "'single', 'pair'"),

@@ -5,10 +5,13 @@ from importlib.metadata import version
 
 import click
 import pytest
+import torch
 from click.testing import CliRunner
 
 from rsa_pyro.cli import COMMANDS, main
 from rsa_pyro.errors import ConvergenceError, TooLargeError
+
+OUT_OF_MEMORY = "Error: Memory ran out. Use a smaller job, or allow this one more memory."
 
 
 def raising(error):
@@ -23,6 +26,8 @@ def raising(error):
     [
         (raising(TooLargeError("Too large.")), 2, "Error: Too large."),
         (raising(ConvergenceError("No result.")), 1, "Error: No result."),
+        (lambda: bytearray(2**60), 1, OUT_OF_MEMORY),
+        (lambda: torch.empty(2**58), 1, OUT_OF_MEMORY),
         (raising(KeyboardInterrupt()), 130, "Interrupted."),
         (lambda: signal.raise_signal(signal.SIGTERM), 130, "Interrupted."),
     ],

@@ -27,6 +27,7 @@ SAVED_AS = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "capitals": CLEAN.replace("objects,response,count", "Objects ,RESPONSE,Count"),
+    "Qualtrics": CLEAN.replace("count\n", "count\nShown,Which?,How often?\n" + '"{""ImportId"":""Q1""}",,\n'),
     "title": "Study 1, pilot\n\n" + CLEAN,
     "padded title": "Response,,\n,,\n" + CLEAN,
     "title with commas": "Cups, jugs, pots\n" + CLEAN.replace(",", ";"),
@@ -208,6 +209,12 @@ def test_counts_made_by_groupby_keep_their_labels(save):
         counted = trials.groupby("word", observed=True).count()
         counted.attrs = trials.attrs
         assert read_table(counted, required=["word"]).to_dict("list") == {"word": ["a", "b"], "x": [2, 1]}
+
+
+def test_the_question_texts_of_a_qualtrics_workbook_are_no_data():
+    rows = [["Start Date", "Response ID", "How likely?"], ["2026-02-03", "R_1", "0.5"]]
+    table = read_table(pd.DataFrame(rows, columns=["StartDate", "ResponseId", "Q1"]), numbers=["Q1"])
+    assert table["Q1"].to_dict() == {1: 0.5}
 
 
 def test_size_limits(save, save_book, monkeypatch):

@@ -115,12 +115,13 @@ def test_compiling_is_decided_by_the_size_of_the_job(monkeypatch):
     assert program.compile_if_repaid(10**7).compiled
 
 
-def test_a_failing_compiler_leaves_a_working_program(monkeypatch):
+@pytest.mark.parametrize(("stage", "kind"), [("compile_tape", RuntimeError), ("has_compiler", PermissionError)])
+def test_a_failing_compiler_leaves_a_working_program(stage, kind, monkeypatch):
     def fail(*_):
-        raise RuntimeError("Python.h: No such file")
+        raise kind("Python.h: No such file")
 
     monkeypatch.setattr(compiling, "has_compiler", lambda: True)
-    monkeypatch.setattr(compiling, "compile_tape", fail)
+    monkeypatch.setattr(compiling, stage, fail)
     with pytest.warns(UserWarning, match="Python.h"):
         program = trace(torch.neg, torch.ones(2)).compile()
     assert not program.compiled
