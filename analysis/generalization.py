@@ -49,7 +49,8 @@ class Experiment:
 
     def score(self, label: str, cells: pd.DataFrame, r2: Target | float, mse: Target | float | None = None) -> None:
         """A bare number is a bound."""
-        self.panels[label], study, name = cells[["observed", "predicted"]], self.study, f"{self.name}, {label}"
+        self.panels[label] = cells[["observed", "predicted"]].reset_index(drop=True)
+        study, name = self.study, f"{self.name}, {label}"
         squared_correlation = cells["observed"].corr(cells["predicted"]) ** 2
         squared_error = ((cells["observed"] - cells["predicted"]) ** 2).mean()
         for quantity, value, target, bound in (

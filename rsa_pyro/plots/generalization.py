@@ -14,7 +14,7 @@ _CURVES = {
     "interpretation": ("listener, after the generalization", PALETTE[1], "-"),
     "endorsement": ("speaker's endorsement (right axis)", PALETTE[2], "--"),
 }
-_RATES = {0.01: "0.01", 1: "1", 12: "12", 365: "365", 10_000: "10,000"}
+_RATES = {0.01: "0.01", 1: "1", 12: "12", 365: "365"}
 
 
 @styled()

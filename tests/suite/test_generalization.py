@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -312,6 +316,27 @@ def test_rivals_compare_by_sentence_and_predict_without_the_responses(generics):
     )
 
 
+def test_a_sentence_that_nobody_judged_can_be_predicted(generics):
+    generics["trials"].loc[4:, "count"] = 0
+    means, concentrations = np.transpose(list(SENTENCES.values()))
+    known = {**prevalence_values(), "referent_mean": means, "referent_concentration": concentrations}
+    fit = rsa.fit(Generalization(), generics, fix={name: list(value) for name, value in known.items()} | {"alpha": 2})
+    expected = binned(beta(0.7, 20)) @ endorsement(mixture(*PROPERTIES["hum"]), 2)
+    new = pd.DataFrame({"category": ["daxes"], "property": ["hum"]})
+    assert fit.predict(new)["predicted"].item() == pytest.approx(expected, abs=1e-5)
+    assert any("1 of the 3 rated properties, such as 'sting'" in note for note in fit.notes)
+
+
+def test_cross_validation_by_sentence_keeps_the_ratings(causals):
+    fix = {name: list(value) for name, value in prevalence_values().items()} | {"alpha": 2.0}
+    held_out = rsa.fit(Generalization(), causals, fix=fix).cross_validate("sentence")
+    expected = sum(
+        scored(endorsement(mixture(*PROPERTIES[name]), 2.0)[{0.2: 5, 0.7: 15}[level]], rows)
+        for (name, level), rows in causals["trials"].groupby(["property", "prevalence"])
+    )
+    assert (held_out.size, held_out.elpd) == (3, pytest.approx(expected, abs=1e-3))
+
+
 def assert_recovered(fit, **truths):
     for name, truth in truths.items():
         draws = fit.posterior[name].stack(sample=("chain", "draw"))
@@ -345,7 +370,7 @@ def test_generics_recover_their_parameters():
     sentences = {(f"kind {k}", name): (0.1 + 0.18 * k, 30.0) for name in PROPERTIES for k in range(4)}
     # Many other categories, since the sentences' own ratings are not drawn from the mixture.
     data = simulate_generics(rng, PROPERTIES, sentences, 1.7, others=2000, raters=12, judges=150)
-    data["priors"]["prevalence"] = data["priors"]["prevalence"].map("{:.2g}".format).astype(float).clip(max=0.995)
+    data["priors"]["prevalence"] = data["priors"]["prevalence"].map("{:.2g}".format).astype(float).clip(upper=0.995)
     fit = rsa.fit(Generalization(margin=1e-9), data, ess=300)
     assert_recovered(fit, alpha=1.7, phi=prevalence_values()["phi"], referent_mean=[g for g, _ in sentences.values()])
     assert fit.posterior["alpha"].std() < 0.3
@@ -379,3 +404,18 @@ def test_the_command_line_fits_compares_and_predicts(tmp_path, causals):
     assert pd.read_csv(tmp_path / "fits" / "comparison.csv")["model"][0] == "uncertain"
     rare, common = pd.read_csv(tmp_path / "predicted" / "predictions.csv")["predicted"]
     assert rare < 0.5 < 0.9 < common
+
+
+@pytest.mark.slow
+def test_the_published_causals_and_generics(real_data, tmp_path):
+    script = Path(__file__).parents[2] / "analysis" / "generalization.py"
+    command = [sys.executable, script, "--only", "causals", "--ess", "1000", "--out", tmp_path / "causals"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    data = rsa.datasets.tessler2019()
+    fit = rsa.fit(Generalization(), {"trials": data.generics, "priors": data.generics_priors}, ess=300)
+    squared_correlations = fit.conditioned()[["observed", "predicted", "conditioned"]].corr()["observed"] ** 2
+    assert float(fit.posterior["alpha"].mean()) == pytest.approx(2.41, abs=0.1)
+    assert squared_correlations["predicted"] == pytest.approx(0.934, abs=0.01)
+    assert squared_correlations["conditioned"] >= 0.995

@@ -11,7 +11,7 @@ import rsa_pyro as rsa
 from rsa_pyro.core.variable import Lookup, show
 from rsa_pyro.data.table import refuse, source_name
 from rsa_pyro.data.text import name_key
-from rsa_pyro.errors import InputError
+from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import distinct, label_positions
 from rsa_pyro.fitting.likelihoods import ANSWER
 from rsa_pyro.fitting.new_trials import only_fitted
@@ -130,6 +130,7 @@ def cases_of(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variabl
     is_stated = trials[column].notna().to_numpy() if column in trials else np.zeros(len(trials), dtype=bool)
     if scale is LOG_RATE or "category" not in trials:
         refuse(trials, column, ~is_stated, f"states no {column}. Fill it in, or remove the row.")
+    _match_properties(trials, priors, properties)
     found = []
     if not is_stated.all():
         found.append(_rated(trials[~is_stated], priors, properties))
@@ -137,6 +138,21 @@ def cases_of(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variabl
         site = "endorsement" if is_stated.all() else "stated endorsement"
         found.append(_stated(site, trials[is_stated], column, properties))
     return found
+
+
+def _match_properties(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variable) -> None:
+    """A property in one table alone may well be a misspelling."""
+    judged, rated = (
+        {name_key(label): label for label in each} for each in (variable_of(trials, "property"), properties)
+    )
+    for key in sorted(judged.keys() - rated.keys()):
+        complaint = f"has no rating in {source_name(priors)}. {suggest(judged[key], properties)}"
+        refuse(trials, "property", spelled(trials, "property") == judged[key], complaint)
+    if unjudged := [rated[key] for key in rated if key not in judged]:
+        rsa.note(
+            f"No trial is about {len(unjudged):,} of the {len(rated):,} rated properties, such as {unjudged[0]!r}. "
+            "Their ratings inform no endorsement. If that is not meant, check the spelling."
+        )
 
 
 def _stated(site: str, trials: pd.DataFrame, column: str, properties: rsa.Variable) -> Cases:
