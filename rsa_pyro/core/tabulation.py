@@ -220,9 +220,14 @@ def _walk(source: Any, variables: Axes, owner: str) -> Iterator[tuple[tuple[int,
             yield from (((*head, *tail), entry) for tail, entry in _walk(inner, variables[len(head) :], owner))
     elif not rest and _lists_labels(source):
         true = {first.index(label, owner=owner) for label in source}
-        yield from (((position,), position in true) for position in range(first.size))
+        yield from (((position,), int(position in true)) for position in range(first.size))
     elif isinstance(source, bool):
         yield from ((position, source) for position in np.ndindex(*(variable.size for variable in variables)))
+    elif isinstance(source, Table | Variable):
+        table = as_table(source)
+        for position, label in enumerate(first.values):
+            inner = table.at(**{first.name: label}) if first in table.variables else table
+            yield from (((position, *tail), entry) for tail, entry in _walk(inner, rest, owner))
     elif isinstance(source, Tensor):
         entries = _from_array(source, variables, owner).tensor
         yield from ((position, entries[position]) for position in np.ndindex(entries.shape[: len(variables)]))
