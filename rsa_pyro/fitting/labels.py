@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from numbers import Real
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,14 @@ def label_positions(
     frame: pd.DataFrame, column: Hashable, variable: Variable, contexts: np.ndarray | None
 ) -> np.ndarray:
     """Each row's position on the variable's axis. `contexts` are the rows' positions in the variable it lies within."""
-    numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in variable.values)
+    numeric = _is_numeric(variable)
     codes, cells = factorize(as_numbers(frame, column) if numeric else frame[column], use_na_sentinel=False)
     values = _values(list(cells), variable)
     if unknown := [code for code, value in enumerate(values) if value is None]:
         cell = cells[unknown[0]]
         hint = "Fill it in, or remove the row." if cell == "" or cell != cell else suggest(cell, variable.values)
+        if numeric:  # A number that is spelled alike is another condition, and no typo.
+            hint = f"Add it to that Variable, which has {shorten(', '.join(map(show, variable.values)), 80)}."
         refuse(frame, column, codes == unknown[0], f"is not a value of {variable.name!r}. {hint}")
     if contexts is None:
         return np.array([variable.index(value) for value in values])[codes]
@@ -42,6 +45,18 @@ def label_positions(
         options = variable.tallies[contexts[absent.argmax()]]
         refuse(frame, column, absent, f"is not an option in this trial. Choose from {', '.join(map(show, options))}.")
     return located[pair_of_row]
+
+
+def named_values(cells: list[Any], variable: Variable) -> list[Any]:
+    """The value that each cell could stand for, or None. Nothing is refused."""
+    if _is_numeric(variable):
+        texts = np.array([show(cell).replace(",", ".") for cell in cells], dtype=object)
+        cells = pd.to_numeric(texts, errors="coerce").tolist()
+    return _values(cells, variable)
+
+
+def _is_numeric(variable: Variable) -> bool:
+    return all(isinstance(value, Real) and not isinstance(value, bool) for value in variable.values)
 
 
 def _values(cells: list[Any], variable: Variable) -> list[Any]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
 
-from rsa_pyro.data.table import TableSource, find_column, read_table
-from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.data.table import TableSource, find_column, read_table, source_name
+from rsa_pyro.errors import InputError, ModelError, suggest
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
 
@@ -185,7 +186,16 @@ class FunctionModel(Model):
                 f"{self.name} takes ({', '.join(signature.parameters)}), but the tables that were given are "
                 f"({', '.join(tables)}). Give one table for each argument, by name if there are several."
             ) from None
-        return lambda: call(self.function)
+
+        def program() -> Any:
+            try:
+                return call(self.function)
+            except (KeyError, AttributeError, TypeError) as error:
+                if advice := _advice(error, tables):
+                    raise ModelError(advice).with_traceback(error.__traceback__) from None
+                raise
+
+        return program
 
     def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
         sources = {} if data is None else dict(data) if isinstance(data, Mapping) else {TRIALS: data}
@@ -200,6 +210,26 @@ class FunctionModel(Model):
 
     def description(self) -> dict[str, Any]:
         return {"model": self.name}
+
+
+def _advice(error: Exception, tables: Tables) -> str | None:
+    """What to do about an error of pandas's that comes from how a table was read."""
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    if not innermost.f_globals.get("__name__", "").startswith("pandas."):
+        return None
+    if isinstance(error, TypeError) and "Categorical" in str(error):
+        return (
+            f"The model computes with a column of text ({error}). Name the columns that hold numbers, as "
+            "read_table(path, numbers=['rt']) or, in a model file, columns = rsa.Columns(numbers=('rt',))."
+        )
+    name = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
+    for frame in tables.values():
+        if isinstance(name, str) and (found := find_column(frame, name)) not in (None, name):
+            return (
+                f"The model asks for the column {name!r}, which {source_name(frame)} spells {found!r}. Pass "
+                f"columns={{{name!r}: {found!r}}} or, in a model file, set columns = rsa.Columns(required=({name!r},))."
+            )
+    return None
 
 
 def as_model(model: Model | Callable[..., Any]) -> Model:

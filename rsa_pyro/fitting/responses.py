@@ -12,7 +12,7 @@ from rsa_pyro.core.axes import Axes
 from rsa_pyro.core.variable import Variable, show
 from rsa_pyro.data.table import as_counts, find_column, locate, refuse, source_name
 from rsa_pyro.errors import InputError, suggest
-from rsa_pyro.fitting.labels import distinct, factorize, label_positions, label_texts
+from rsa_pyro.fitting.labels import distinct, factorize, label_positions, label_texts, named_values
 from rsa_pyro.fitting.likelihoods import Allocation, Choice, Likelihood, Numeric
 
 COUNT = "count"
@@ -202,10 +202,13 @@ def _choice_column(frame: pd.DataFrame, layout: Layout, option: Variable) -> Has
     if own is None or general is None:
         return general or layout.need(frame, option.name)
     if general not in {layout.find(frame, variable.name) for variable in layout.given} | {own}:
+        # In a table of several tasks, the variable is a condition of the others and is left empty in this one.
+        if (frame[own].isna() | (frame[own] == "")).all():
+            return general
         # A column that is named after the variable often holds the right answer, and not the one that was given.
         _, rows = distinct(*(factorize(frame[column])[0] for column in (own, general)), size=len(frame))
-        pairs = frame[[own, general]].iloc[rows].itertuples(index=False)
-        if any(option.find(other) not in (None, option.find(cell)) for cell, other in pairs):
+        listed, given = (named_values(frame[column].iloc[rows].tolist(), option) for column in (own, general))
+        if any(other not in (None, value) for value, other in zip(listed, given, strict=True)):
             raise InputError(
                 f"{layout.site}: {source_name(frame)} has both {own!r} and {general!r}, and they differ. Say which "
                 f"holds people's choices, as observe(..., columns={{'response': {general!r}}})."
