@@ -32,6 +32,7 @@ from .fitting import Columns as Columns
 from .fitting import Comparison as Comparison
 from .fitting import Example as Example
 from .fitting import Fit as Fit
+from .fitting import Likert as Likert
 from .fitting import Model as Model
 from .fitting import Rating as Rating
 from .fitting import Score as Score
@@ -56,3 +57,4 @@ from .planning import recover as recover
 from .planning import sample_size as sample_size
 from .planning import simulate as simulate
 from .planning import sweep as sweep
+from .report.fitting import write_report as write_report

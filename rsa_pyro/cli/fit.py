@@ -46,14 +46,13 @@ def fit(
     from rsa_pyro.report.folder import results_folder
 
     with results_folder(out, force=force, writes=["summary.csv", "fit.json", "posterior.nc", "report.html"]) as staged:
-        from rsa_pyro.fitting import compare
         from rsa_pyro.fitting.api import fit_run
         from rsa_pyro.fitting.cut import is_cut
-        from rsa_pyro.report.fitting import FitReport, print_comparison, write_comparison
+        from rsa_pyro.report.fitting import print_comparison, write_fits
         from rsa_pyro.report.terminal import progress_bar, say
         from rsa_pyro.suite.lookup import blaming
 
-        settings, reports = settings_from(asked), {}
+        settings, fits = settings_from(asked), {}
         with blaming(settings.model), progress_bar() as progress:
             runs, about = settings.runs(device)
             for run in runs.values():
@@ -66,23 +65,15 @@ def fit(
                 result.info |= {"variant": name, "columns": settings.columns}
                 if by:
                     result.cross_validate(by, folds=folds, progress=progress)
-                reports[name] = FitReport(result, about)
-                reports[name].write(staged if len(runs) == 1 else staged / _folder_name(name, done))
-            fits = {name: report.fit for name, report in reports.items()}
-            comparison = compare(fits, by=by) if len(fits) > 1 else None
-            if comparison:
-                write_comparison(comparison, fits, staged)
+                fits[name] = result
+            reports, comparison = write_fits(fits, staged, by=by, about=about)
     if about:
         say(f"Example data: {about}")
-    for name, report in reports.items():
-        report.print(f"{report.fit.info['model']}, {name}")
+    for report in reports:
+        report.print()
     if comparison:
         print_comparison(comparison)
     say(f"Report: {out / 'report.html'}")
-
-
-def _folder_name(variant: str, position: int) -> str:
-    return variant if variant.replace("-", "_").isidentifier() else f"variant-{position + 1}"
 
 
 @click.command()

@@ -5,7 +5,7 @@ from rsa_pyro.fitting.checks import Check
 from rsa_pyro.fitting.comparison import Comparison, compare
 from rsa_pyro.fitting.cut import cut
 from rsa_pyro.fitting.individuals import either, varying
-from rsa_pyro.fitting.likelihoods import Bets, Choice, Rating, Slider, Sliders, YesNo, with_lapse
+from rsa_pyro.fitting.likelihoods import Bets, Choice, Likert, Rating, Slider, Sliders, YesNo, with_lapse
 from rsa_pyro.fitting.model import Columns, Example, Model, Statistic
 from rsa_pyro.fitting.observation import note, observe
 from rsa_pyro.fitting.parameters import derived, parameter
@@ -20,6 +20,7 @@ __all__ = [
     "Comparison",
     "Example",
     "Fit",
+    "Likert",
     "Maximum",
     "Model",
     "Rating",

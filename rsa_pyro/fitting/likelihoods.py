@@ -171,10 +171,10 @@ class Slider(Rating):
         _require_positive(self.parameters["noise"], "A slider's noise")
         self.low, self.high = limits
         if not self.low < self.high:
-            raise ModelError(f"A slider's limits must be (lowest, highest), not {limits}.")
+            raise ModelError(f"A scale's limits must be (lowest, highest), not {limits}.")
 
     def prepare(self, prediction: Table, lapse: Any, site: str) -> tuple[Table, None]:
-        position = _probability(prediction, ".at(variable=label)", site)
+        position = _probability(prediction, ".at(variable=label), or average with .mean(variable)", site)
         return position if lapse is None else (1 - _lapse(lapse)) * position + _lapse(lapse) / 2, None
 
     def read(self, frame: pd.DataFrame, column: Hashable) -> np.ndarray:
@@ -211,6 +211,51 @@ class Slider(Rating):
 
     def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(values["prediction"], values["noise"]).clip(0, 1)
+
+
+class Likert(Slider):
+    """A rating in whole steps: a slider's position, rounded to the nearest point. Its means are in points."""
+
+    quantity = "mean rating"
+
+    def __init__(self, noise: Any, *, limits: tuple[int, int] = (1, 7)) -> None:
+        super().__init__(noise, limits=limits)
+        if self.low % 1 or self.high % 1:
+            raise ModelError(f"A Likert scale's limits must be whole numbers, not {limits}.")
+        self.points = np.arange(self.low, self.high + 1, dtype=float)
+        self.step = 1 / (self.high - self.low)
+
+    def read(self, frame: pd.DataFrame, column: Hashable) -> np.ndarray:
+        numbers = as_numbers(frame, column).to_numpy()
+        complaint = f"is not a whole number from {self.low:g} to {self.high:g}. Correct it, or give Likert its limits."
+        refuse(frame, column, ~np.isin(numbers, self.points), complaint)
+        return numbers
+
+    def as_cell(self, responses: np.ndarray) -> np.ndarray:
+        return responses
+
+    def statistics(self, responses: np.ndarray, present: np.ndarray) -> np.ndarray:
+        return np.equal.outer(self.points, responses)
+
+    def terms(self, values: Tensors, present: Tensor) -> Tensors:
+        mean, noise, half = values["prediction"], values["noise"], self.step / 2
+        inner = torch.linspace(0, 1, len(self.points), dtype=mean.dtype, device=mean.device)[1:-1, None]
+        # By symmetry, each point is taken in the lower tail, where a tiny mass keeps its digits.
+        distance = (inner - mean).abs()
+        near, far = (torch.special.log_ndtr((edge - distance) / noise) for edge in (half, -half))
+        lowest, highest = (torch.special.log_ndtr((half - gap) / noise) for gap in (mean, 1 - mean))
+        return {"log_mass": torch.cat([lowest, near + (-(far - near).expm1()).log(), highest], -2)}
+
+    def log_prob(self, values: Tensors, statistics: Tensor) -> Tensor:
+        return (values["log_mass"] * statistics[:, 0]).sum(-2)
+
+    def mean(self, values: Arrays) -> np.ndarray:
+        edges = (self.points[1:] - self.low - 0.5) * self.step
+        chances_above = (ndtr((values["prediction"] - edge) / values["noise"]) for edge in edges)
+        return sum(chances_above, np.array(self.low))
+
+    def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
+        return self.low + (super().sample(values, rng) / self.step).round()
 
 
 class Allocation(Numeric):
@@ -351,5 +396,8 @@ def _probability(prediction: Table, remedy: str, site: str) -> Table:
     if isinstance(prediction, Conditional):
         raise ModelError(f"{site}: this response needs one probability, not a distribution. Pick one with {remedy}.")
     values = prediction.tensor
-    prediction.require((values >= 0) & (values <= 1 + 1e-9), lambda at: f"{site}: the prediction{at} is not in [0, 1].")
+    prediction.require(
+        (values >= 0) & (values <= 1 + 1e-9),
+        lambda at: f"{site}: the prediction{at} is not in [0, 1]. Rescale it, so that the scale's ends are 0 and 1.",
+    )
     return prediction.apply(lambda probability: probability.clamp(max=1))

@@ -204,7 +204,7 @@ def observe(
 
     Args:
         name: the site's name.
-        prediction: an agent, or for `YesNo` and `Slider` a table of probabilities.
+        prediction: an agent, or for `YesNo`, `Slider` and `Likert` a table of probabilities.
         trials: a column for each variable that the prediction depends on, one for the response, and optionally
             `count`. A choice may stand in a column named after its variable, and any response in `response`.
         likelihood: the kind of response; forced choice by default.

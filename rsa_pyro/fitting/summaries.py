@@ -22,6 +22,8 @@ from rsa_pyro.fitting.scores import Score, leave_one_out
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_HISTOGRAMS = 4
+
 
 class Summaries:
     """`groups` holds the labelled arrays that are saved, and `info` the settings, versions and totals."""
@@ -69,15 +71,32 @@ class Summaries:
         table[list(diagnostics["statistic"].to_numpy())] = as_columns(diagnostics, 1).T.reindex(columns=range(3))
         return table.rename_axis("parameter")
 
+    @property
+    def standard_scores(self) -> list[str]:
+        """The sites through which `varying` samples individuals. Readers want the individuals' own values."""
+        return [f"{name[:-5]}_z" for name in map(str, self.posterior) if name.endswith("_each")]
+
+    def overview(self) -> pd.DataFrame:
+        """The summary as it is shown: single numbers first, no standard scores, and whole sample sizes."""
+        table = self.summary().round({"ess_bulk": 0, "ess_tail": 0}).astype({"ess_bulk": "Int64", "ess_tail": "Int64"})
+        hidden = tuple(f"{name}[" for name in self.standard_scores)
+        shown = [name for name in table.index if not name.startswith(hidden)]
+        return table.loc[sorted(shown, key=lambda name: "[" in name)]
+
     def plot(self, *parameters: str) -> Figure:
-        """Posterior histograms over their priors: of these parameters, or of all that are single numbers."""
-        from rsa_pyro.plots.posterior import plot_posterior
+        """Posterior histograms over their priors: of these parameters, or of all that are single numbers.
+
+        One parameter with many entries is drawn as intervals on a shared axis.
+        """
+        from rsa_pyro.plots.posterior import plot_intervals, plot_posterior
 
         draws = self.draws()
         for name in set(parameters) - {*draws.columns, *self.posterior}:
             raise InputError(f"The fit has no parameter {name!r}. {suggest(name, self.posterior)}")
         chosen = [name for name in draws if name in parameters or name.split("[")[0] in parameters]
         chosen = chosen or [name for name in draws if "[" not in name] or list(draws)
+        if len(chosen) > _MOST_HISTOGRAMS and len({name.split("[")[0] for name in chosen}) == 1:
+            return plot_intervals(draws[chosen])
         return plot_posterior(draws[chosen], self.draws(prior=True))
 
     def to_arviz(self) -> Any:
@@ -157,9 +176,7 @@ class Summaries:
         return f"{self.info['model']}: {self.info['trials']:,} trials, sampler {self.info['sampler']}{evidence}"
 
     def __repr__(self) -> str:
-        table = (
-            self.summary().round({"ess_bulk": 0, "ess_tail": 0}).to_string(float_format="{:.4g}".format, max_rows=40)
-        )
+        table = self.overview().to_string(float_format="{:#.4g}".format, max_rows=40)
         return "\n".join([self._headline(), table, *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:

@@ -3,15 +3,16 @@
 import json
 import math
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rsa_pyro.fitting import Check, Comparison, Fit
+from rsa_pyro.fitting import Check, Comparison, Fit, compare
 from rsa_pyro.fitting.storage import FILE_NAME
 from rsa_pyro.plots.learners import plot_kinds
-from rsa_pyro.report.folder import write_csv
+from rsa_pyro.report.folder import results_folder, write_csv
 from rsa_pyro.report.page import Page, Section
 from rsa_pyro.report.terminal import print_table, say, warn
 
@@ -32,13 +33,14 @@ class FitReport:
 
     def __init__(self, fit: Fit, about: str = "") -> None:
         self.fit, self.about = fit, about
+        self.name = ", ".join(filter(None, [fit.info["model"], fit.info.get("variant")]))
         self.model = fit.problem.model if fit.problem else None
         self.loo = fit.loo() if fit.has_loo else None
         self.check: Check | None = None
         if sites := set(fit.sites):
             statistics = self.model.statistics() if self.model else {}
             self.check = fit.check(statistics={name: each for name, each in statistics.items() if each.site in sites})
-        self.summary = fit.summary()
+        self.summary = fit.overview()
         self.latents = {site: fit.latent(site) for site in fit.latent_sites}
 
     def warnings(self) -> list[str]:
@@ -55,7 +57,7 @@ class FitReport:
 
     def write(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        write_csv(self.summary, folder / "summary.csv")
+        write_csv(self.fit.summary(), folder / "summary.csv")
         if self.check:
             write_csv(self.check.cells, folder / "checks.csv")
         if self.latents:
@@ -69,14 +71,14 @@ class FitReport:
         self.fit.save(folder / FILE_NAME)
         self.page().write(folder / "report.html")
 
-    def print(self, name: str) -> None:
-        title = f"{name}: {self.fit.info['trials']:,} trials, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
+    def print(self) -> None:
+        title = f"{self.name}: {self.fit.info['trials']:,} trials, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
         if len(self.summary):
-            print_table(_rounded(self.summary).head(_MOST_PRINTED), title=title)
+            print_table(self.summary.head(_MOST_PRINTED), title=title)
         else:
             say(title, style="bold")
         if len(self.summary) > _MOST_PRINTED:
-            say(f"summary.csv has all {len(self.summary):,} parameters.")
+            say(f"summary.csv has the other {len(self.summary) - _MOST_PRINTED:,} parameters too.")
         for label, value in self.scores().items():
             say(f"{label}: {value}")
         if self.check:
@@ -88,7 +90,7 @@ class FitReport:
 
     def page(self) -> Page:
         info = self.fit.info
-        page = Page(f"Fit of {info['model']}", f"{info['trials']:,} trials. {self.about}".strip())
+        page = Page(f"Fit of {self.name}", f"{info['trials']:,} trials. {self.about}".strip())
         overview = page.section("Summary")
         for text in self.warnings():
             overview.warning(text)
@@ -109,12 +111,11 @@ class FitReport:
     def _posterior(self, section: Section) -> None:
         caption = "Posterior mean, sd and central 95% interval, with effective sample sizes and R-hat."
         section.figure(self.fit.plot(), "Posterior distributions.")
-        vectors = [
-            str(name) for name, array in self.fit.posterior.items() if array.ndim > 2 and not str(name).endswith("_z")
-        ]
+        hidden = self.fit.standard_scores
+        vectors = [str(name) for name, array in self.fit.posterior.items() if array.ndim > 2 and name not in hidden]
         for name in vectors[:_MOST_VECTOR_FIGURES] if len(vectors) < len(self.fit.posterior) else ():
             section.figure(self.fit.plot(name), f"Posterior of {name}.")
-        section.table(_rounded(self.summary), caption)
+        section.table(self.summary, caption)
         for site, kinds in self.latents.items():
             groups = ", ".join(map(str, kinds.index.names))
             caption = f"{site}: the posterior of {kinds.columns.name}, with a bar for each {groups}."
@@ -148,10 +149,6 @@ def _tidy(site: str, kinds: pd.DataFrame) -> pd.DataFrame:
     return labels.rename(columns={name: f"{name}_" for name in results}).assign(**results)
 
 
-def _rounded(summary: pd.DataFrame) -> pd.DataFrame:
-    return summary.round({"ess_bulk": 0, "ess_tail": 0}).astype({"ess_bulk": "Int64", "ess_tail": "Int64"})
-
-
 def _method(info: Mapping[str, Any]) -> dict[str, str]:
     def listed(items: Mapping[str, Any], sign: str) -> str:
         return "; ".join(f"{name}{sign}{value}" for name, value in items.items()) or "none"
@@ -165,6 +162,33 @@ def _method(info: Mapping[str, Any]) -> dict[str, str]:
         "Seed": str(info["seed"]),
         "Versions": listed(info["versions"], " "),
     }
+
+
+def write_report(
+    fits: Fit | Mapping[str, Fit], out: str | PathLike[str], *, by: str | None = None, force: bool = False
+) -> Path:
+    """Write the folder that `rsa-pyro fit` writes, and give the path of its page.
+
+    Several fits, by name, each get a subfolder and are compared, with `by` as in `compare`. `force` replaces earlier
+    results.
+    """
+    folder = Path(out).expanduser()
+    with results_folder(folder, force=force, writes=["summary.csv", "fit.json", FILE_NAME, "report.html"]) as staged:
+        write_fits({"": fits} if isinstance(fits, Fit) else fits, staged, by=by)
+    return folder / "report.html"
+
+
+def write_fits(
+    fits: Mapping[str, Fit], folder: Path, *, by: str | None, about: str = ""
+) -> tuple[list[FitReport], Comparison | None]:
+    comparison = compare(fits, by=by) if len(fits) != 1 else None
+    reports = [FitReport(fit, about) for fit in fits.values()]
+    for position, (name, report) in enumerate(zip(fits, reports, strict=True), 1):
+        subfolder = name if str(name).replace("-", "_").isidentifier() else f"variant-{position}"
+        report.write(folder / subfolder if comparison else folder)
+    if comparison:
+        write_comparison(comparison, fits, folder)
+    return reports, comparison
 
 
 def write_comparison(comparison: Comparison, fits: Mapping[str, Fit], folder: Path) -> None:
@@ -188,8 +212,8 @@ def write_comparison(comparison: Comparison, fits: Mapping[str, Fit], folder: Pa
             section.warning(text)
         if fit.sites:
             section.figure(fit.check().plot(), f"People against {name}.")
-        if len(summary := fit.summary()):
-            section.table(_rounded(summary).head(_MOST_PRINTED), f"The posterior (up to {_MOST_PRINTED} parameters).")
+        if len(summary := fit.overview()):
+            section.table(summary.head(_MOST_PRINTED), f"The posterior (up to {_MOST_PRINTED} parameters).")
         section.facts(_method(fit.info))
     page.write(folder / "report.html")
 
