@@ -1,5 +1,7 @@
 """Figures for generics, habituals and causals."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -23,7 +25,7 @@ def plot_beliefs(beliefs: pd.DataFrame) -> Figure:
     scale = "prevalence" if "prevalence" in beliefs else "log_rate"
     groups = beliefs.groupby("property", sort=False)
     figure, every = panels(len(groups), width=2.9, height=2.2, columns=3 if len(groups) < 10 else 4)
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes, (name, rows) in zip(every, groups, strict=True):
         states = rows[scale].to_numpy()
         widths = 0.8 * np.minimum(np.gradient(states), np.median(np.diff(states)))

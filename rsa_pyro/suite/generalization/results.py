@@ -67,7 +67,7 @@ def _rated(priors: pd.DataFrame, properties: rsa.Variable, scale: Scale) -> np.n
     else:
         shares = priors["share"].to_numpy()
         np.add.at(totals, (rows, scale.positions(log_rate(priors["rate"].to_numpy()))), counts * shares)
-        np.add.at(totals, (rows, 0), counts * (1 - shares))
+        np.add.at(totals[:, 0], rows, counts * (1 - shares))
     return totals / totals.sum(1, keepdims=True)
 
 
@@ -87,5 +87,5 @@ def figures(fit: rsa.Fit) -> Iterator[tuple[Figure, str]]:
         yield (
             plot_endorsements(pd.concat(stages, names=["model", None]).reset_index(0)),
             "On the right, each sentence's prevalence is inferred from the very responses that it is plotted against. "
-            "That is no prediction, and every other figure and score here uses the left.",
+            "That is no prediction, and the checks and scores here use the left.",
         )
