@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set, Sized
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import ModelError, suggest
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 ABSENT = -1
 """The position of a label in a context that lacks it."""
+_BYTES_PER_VALUE = 200
 
 
 def as_label(value: Any) -> Hashable:
@@ -90,6 +92,8 @@ class Variable:
     def _tally(self, listed: Any) -> Counter[Any]:
         if isinstance(listed, str) or not isinstance(listed, Iterable):
             raise ModelError(f"The values of {self.name!r} must be a list, not {listed!r}. Put them in brackets.")
+        if isinstance(listed, Sized):
+            require_memory(_BYTES_PER_VALUE * len(listed), f"The values of {self.name!r}", "Use a coarser grid.")
         labels = [as_label(label) for label in listed]
         # A set's order changes from run to run, and results must not.
         tally = Counter(sorted(labels, key=_natural_order) if isinstance(listed, set | frozenset) else labels)

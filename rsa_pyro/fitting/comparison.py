@@ -45,7 +45,9 @@ class Comparison:
         if self.method:
             gap, se = -float(row["elpd_diff"]), float(row["elpd_diff_se"])
             apart = f"{gap:.1f} ± {se:.1f} nats"
-            if gap == math.inf or gap > max(_clear_ses(self.units) * se, _CLEAR_NATS):
+            if self.units == 1 and gap < math.inf:
+                sentences.append(f"One left-out unit cannot tell {best} from {second} ({self.method}).")
+            elif gap == math.inf or gap > max(_clear_ses(self.units) * se, _CLEAR_NATS):
                 sentences.append(f"{best} predicts best ({self.method}), {apart} ahead of {second}.")
             elif gap > max(_CLEAR_SES * se, _CLEAR_NATS):
                 sentences.append(

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from rsa_pyro.data.table import find_column, read_table
 from rsa_pyro.errors import InputError, suggest
@@ -17,6 +19,7 @@ from rsa_pyro.fitting.responses import COUNT
 
 NEW = "(new)"
 """A column that numbers the new rows from 1, and is 0 in the fitted ones."""
+_ANYONE = "(someone new)"
 _RESULTS = ("site", "option", "predicted", "predicted_low", "predicted_high")
 
 
@@ -46,6 +49,17 @@ class NewTrials:
         problem = self.fitted.problem
         return replace(problem, tables=problem.tables | {name: self._joined(name) for name in self.tables})
 
+    def with_someone_new(self, values: Mapping[str, Tensor], extended: Problem, seed: int) -> dict[str, Tensor]:
+        """The posterior, with a fresh draw from the population for trials that name no individual."""
+        values, generator = dict(values), torch.Generator().manual_seed(seed)
+        for name, fitted in self.fitted.problem.individuals.items():
+            now = extended.individuals[name]
+            if (scores := values.get(f"{name}_z")) is not None and set(now) == {*fitted, _ANYONE}:
+                fresh = torch.randn(*scores.shape[:-1], 1, generator=generator, dtype=scores.dtype)
+                order = [fitted.size if label == _ANYONE else fitted.index(label) for label in now]
+                values[f"{name}_z"] = torch.cat([scores, fresh], -1)[..., order]
+        return values
+
     def _joined(self, name: str) -> pd.DataFrame:
         fitted, rows = self.fitted.problem.tables[name].assign(**{NEW: 0}), self.tables[name]
         model = self.fitted.problem.model
@@ -58,6 +72,8 @@ class NewTrials:
             unasked = {*model.tables[name].answers} & {*model.tables[name].numbers}
         unasked |= self._sharers - self._conditions
         stand_ins: dict[Any, Any] = {column: fitted[column].iloc[0] for column in unasked if column in fitted}
+        varied = (find_column(fitted, by) for by in self.fitted.problem.vary.values())
+        stand_ins |= {column: _ANYONE for column in varied if column is not None}
         if COUNT not in self._conditions | self._answers and (COUNT in fitted or COUNT in rows):
             stand_ins[COUNT] = 1
             fitted = fitted if COUNT in fitted else fitted.assign(**{COUNT: 1})

@@ -124,13 +124,15 @@ class Fit(Summaries):
         new = new_trials.NewTrials(self._rerun(), tables, self.info.get("columns", {}))
         extended = new.problem()
         run = extended.run(Reading(new_trials.only_new, answered=False))
-        if not self._agrees_with(extended.run(Reading(new_trials.only_fitted))):
+        values = new.with_someone_new(self._values("posterior"), extended, self.info["seed"])
+        if not self._agrees_with(extended.run(Reading(new_trials.only_fitted)), values):
             raise InputError(
                 "These trials change the fitted model, as a new participant or item with parameters of its own does. "
-                "Predict for participants and items that were fitted."
+                "Predict for those that were fitted or, for someone new, leave out the column that a parameter varies "
+                "by."
             )
         run.require_possible()
-        return new.tabulate(predictions(run, spread(self._values("posterior"), draws_to_simulate(run))).values(), level)
+        return new.tabulate(predictions(run, spread(values, draws_to_simulate(run))).values(), level)
 
     def _values(self, stage: str) -> dict[str, torch.Tensor]:
         return {name: torch.tensor(self.groups[stage][stored_name(name)].to_numpy()) for name in self.info["priors"]}
@@ -143,15 +145,14 @@ class Fit(Summaries):
     def _rerun(self, reading: Reading | None = None) -> Run:
         """Run the model again, having made sure that it is still the one that was fitted."""
         run = self._problem().run()
-        if run.priors() != self.info["priors"] or not self._agrees_with(run):
+        if run.priors() != self.info["priors"] or not self._agrees_with(run, self._values("posterior")):
             raise InputError(
                 "The model or its data are not the ones that were fitted: the priors or the likelihood have changed. "
                 "Restore them, or fit again."
             )
         return run if reading is None else run.problem.run(reading)
 
-    def _agrees_with(self, run: Run) -> bool:
-        values = self._values("posterior")
+    def _agrees_with(self, run: Run, values: Mapping[str, torch.Tensor]) -> bool:
         if {name: value.shape[2:] for name, value in values.items()} != run.density.shapes:
             return False
         if POINTWISE not in self.groups:

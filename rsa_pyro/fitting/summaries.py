@@ -176,7 +176,8 @@ class Summaries:
         return f"{self.info['model']}: {self.info['trials']:,} trials, sampler {self.info['sampler']}{evidence}"
 
     def __repr__(self) -> str:
-        table = self.overview().to_string(float_format="{:#.4g}".format, max_rows=40)
+        shown = self.overview()
+        table = shown.to_string(float_format="{:#.4g}".format, max_rows=40) if len(shown) else "No parameter is free."
         return "\n".join([self._headline(), table, *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:

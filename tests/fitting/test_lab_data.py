@@ -6,7 +6,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import rsa_pyro as rsa
 from rsa_pyro.cli import main
@@ -128,3 +128,30 @@ def test_python_writes_the_folder_that_the_commands_read(tmp_path):
         rsa.write_report(fits["rate-1"], tmp_path)
     rsa.write_report(rsa.load(tmp_path / "rate-5"), tmp_path, force=True)
     assert rsa.load(tmp_path).log_evidence == fits["rate-5"].log_evidence
+
+
+@pytest.mark.slow
+def test_trials_that_name_nobody_are_predicted_for_someone_new():
+    trials = pd.DataFrame({"participant": [1, 2, 10] * 2, "response": list("yyynnn"), "count": [19, 2, 15, 1, 18, 5]})
+    fit = rsa.fit(endorsing, trials, vary={"rate": "participant"}, fix={"lapse": 0})
+    draws = fit.draws()
+    scores = np.random.default_rng(0).standard_normal((100, len(draws)))
+    people = special.expit(special.logit(draws["rate"].to_numpy()) + draws["rate_sd"].to_numpy() * scores)
+    new = fit.predict(pd.DataFrame({"item": ["new"]})).iloc[0]
+    expected = [people.mean(), *np.quantile(people, [0.025, 0.975])]
+    assert new[["predicted", "predicted_low", "predicted_high"]].tolist() == pytest.approx(expected, abs=0.03)
+    known = fit.predict(pd.DataFrame({"participant": [2]}))
+    assert known["predicted"].item() == pytest.approx(draws["rate_each[2]"].mean(), abs=0.005)
+    with pytest.raises(rsa.InputError, match="leave out the column"):
+        fit.predict(pd.DataFrame({"participant": [3]}))
+
+
+def test_one_trial_and_no_parameter_print_plainly():
+    fits = {str(rate): rsa.fit(endorsing, ANSWERS[:1], fix={"rate": rate, "lapse": 0}) for rate in (0.9, 0.001)}
+    assert "No parameter is free" in repr(fits["0.9"])
+    assert rsa.compare(fits).verdict().startswith("One left-out unit cannot tell")
+
+
+def test_a_grid_too_fine_for_memory_is_refused_at_once():
+    with pytest.raises(rsa.TooLargeError, match="coarser grid"):
+        rsa.Variable("height", range(10**13))
