@@ -142,7 +142,7 @@ def job(x):
 def scheduler():
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_port=0, dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_port=0, dashboard_address="127.0.0.1:0"
     ) as cluster:
         yield cluster.scheduler_address
 
@@ -170,7 +170,9 @@ def test_a_lost_worker_costs_nothing(where, tmp_path):
 @pytest.mark.slow
 def test_a_lost_scheduler_is_reported():
     distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", scheduler_port=0, dashboard_address=None) as cluster:
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", scheduler_port=0, dashboard_address="127.0.0.1:0"
+    ) as cluster:
 
         def close_once_busy():
             while not cluster.scheduler.tasks:
