@@ -21,6 +21,8 @@ FILE_NAME = "posterior.nc"
 _ARVIZ_GROUPS = ("posterior", "prior", "posterior_predictive", "prior_predictive", "observed_data")
 # Up to this many numbers, the file also holds the log likelihood of each trial, for ArviZ to read directly.
 _SMALL_EXPANSION = 4_000_000
+# Compressing an array of so few numbers makes it larger.
+_TINY = 500
 
 
 def _expanded_size(groups: Groups) -> int:
@@ -63,11 +65,9 @@ def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool
         written["log_likelihood"] = _expanded(groups).drop_attrs()
     tree = xr.DataTree.from_dict(written)
     tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info, default=_plain)}
-    packed = {"zlib": True, "complevel": 1, "fletcher32": True}
+    packed = {"zlib": True, "complevel": 1}
     encoding = {
-        f"/{name}": {
-            key: packed for key, array in group.items() if array.size and array.dtype.kind in "fiu" and array.ndim
-        }
+        f"/{name}": {key: packed for key, array in group.items() if array.size > _TINY and array.dtype.kind in "fiu"}
         for name, group in written.items()
     }
     save_netcdf(tree, path, overwrite=overwrite, encoding=encoding)
