@@ -232,7 +232,7 @@ class Likert(Slider):
         return numbers
 
     def as_cell(self, responses: np.ndarray) -> np.ndarray:
-        return responses
+        return responses.astype(np.int64)
 
     def statistics(self, responses: np.ndarray, present: np.ndarray) -> np.ndarray:
         return np.equal.outer(self.points, responses)

@@ -85,6 +85,8 @@ def test_likert_ratings_match_quadrature():
     assert cell["observed"] == pytest.approx(13 / 20)
     expected = integral(lambda p: likert_masses(p, 0.3, 5) @ np.arange(-2, 3)) / evidence
     assert cell["predicted"] == pytest.approx(expected, abs=0.03)
+    simulated = rsa.simulate(model, trials).tables["trials"]["response"]
+    assert set(simulated.astype(str)) <= {"-2", "-1", "0", "1", "2"}
     with pytest.raises(rsa.InputError, match="whole number from -2 to 2"):
         rsa.fit(model, pd.DataFrame({"response": [0.5]}))
 
