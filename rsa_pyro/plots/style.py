@@ -34,6 +34,9 @@ _SETTINGS: dict[Any, Any] = {
     "grid.color": "0.92",
     "image.cmap": "viridis",
     "legend.frameon": False,
+    # TrueType, since many journals reject matplotlib's default Type 3 fonts.
+    "pdf.fonttype": 42,
+    "ps.fonttype": 42,
     "savefig.dpi": 160,
     # Labels are users' text, in which "$5 to $10" is a price range.
     "text.parse_math": False,

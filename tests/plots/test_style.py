@@ -17,3 +17,11 @@ def test_labels_stay_text_and_nothing_global_is_left(tmp_path):
     assert not any(label.get_parse_math() for label in axes.get_xticklabels())
     assert {"1", "10", "100"} <= {label.get_text() for label in axes.get_yticklabels()}
     assert (mpl.rcParams.copy(), plt.get_fignums()) == (settings, figures)
+
+
+def test_pdfs_embed_truetype_fonts(tmp_path):
+    figure = new_figure()
+    figure.subplots().set_title("α")
+    figure.savefig(tmp_path / "figure.pdf")
+    assert b"/FontFile2" in (tmp_path / "figure.pdf").read_bytes()
+    assert b"/Type3" not in (tmp_path / "figure.pdf").read_bytes()
