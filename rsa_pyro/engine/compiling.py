@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -142,8 +143,23 @@ class _Job:
     module: GraphModule = field(compare=False)
 
 
+@contextmanager
+def _dropping_broken_library() -> Iterator[None]:
+    """A run that was killed while linking leaves half a library, which the cache would offer for ever."""
+    try:
+        yield
+    except RuntimeError as error:
+        from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+        cause = getattr(error, "inner_exception", None)
+        if isinstance(cause, ImportError) and cause.path and Path(cause.path).is_relative_to(cache_dir()):
+            Path(cause.path).unlink(missing_ok=True)
+        raise
+
+
 @lru_cache(maxsize=16)
 @_collector_paused()
+@_dropping_broken_library()
 def _compile(job: _Job) -> Compiled:
     from torch._guards import TracingContext, tracing
     from torch._inductor.compile_fx import compile_fx

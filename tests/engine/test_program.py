@@ -126,3 +126,22 @@ def test_a_failing_compiler_leaves_a_working_program(stage, kind, monkeypatch):
         program = trace(torch.neg, torch.ones(2)).compile()
     assert not program.compiled
     assert program(torch.ones(2)).tolist() == [-1, -1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["cache", "elsewhere"])
+def test_a_broken_library_is_dropped_from_the_compile_cache_only(folder, tmp_path, monkeypatch):
+    from torch._inductor.exc import InductorError
+
+    (library := tmp_path / folder / "step.so").parent.mkdir()
+    library.touch()
+
+    def fail(*_, **__):
+        raise InductorError(ImportError("file too short", path=str(library)), None)
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(compiling, "has_compiler", lambda: True)
+    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", fail)
+    with pytest.warns(UserWarning, match="too short"):
+        trace(torch.neg, torch.ones(37)).compile()
+    assert library.exists() == (folder == "elsewhere")
