@@ -14,12 +14,12 @@ from rsa_pyro.errors import InputError
 from rsa_pyro.fitting import inference, recording, storage
 from rsa_pyro.fitting.assembly import TABLE, assemble
 from rsa_pyro.fitting.cut import is_cut, sample
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.model import Data, Model, as_model
 from rsa_pyro.fitting.parameters import Prior, require_parameters
 from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.summaries import as_columns
+from rsa_pyro.progress import Progress
 
 AnyModel = Model | Callable[..., Any]
 

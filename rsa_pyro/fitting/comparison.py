@@ -12,10 +12,10 @@ import pandas as pd
 from scipy import stats
 
 from rsa_pyro.errors import InputError
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.scores import Score
 from rsa_pyro.fitting.validation import FOLDS
+from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

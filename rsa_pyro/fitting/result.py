@@ -15,7 +15,6 @@ from rsa_pyro.fitting import inference, new_trials, validation
 from rsa_pyro.fitting.checks import Check, simulate_statistics, site_cells
 from rsa_pyro.fitting.cut import sample
 from rsa_pyro.fitting.identity import fitted_units
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.model import Data, Statistic, Tables
 from rsa_pyro.fitting.observation import Reading
 from rsa_pyro.fitting.predictive import draws_to_simulate, predictions, spread
@@ -24,6 +23,7 @@ from rsa_pyro.fitting.recording import POINTWISE, Groups, log_likelihoods, predi
 from rsa_pyro.fitting.responses import PARTICIPANT
 from rsa_pyro.fitting.scores import Score
 from rsa_pyro.fitting.summaries import Summaries
+from rsa_pyro.progress import Progress
 
 _STATISTIC_DRAWS = 500
 

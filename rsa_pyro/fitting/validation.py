@@ -12,12 +12,13 @@ from pyro.poutine import Trace
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.identity import input_columns, trial_units
 from rsa_pyro.fitting.inference import Draws
-from rsa_pyro.fitting.inference.draws import Progress, effective_size
+from rsa_pyro.fitting.inference.draws import effective_size
 from rsa_pyro.fitting.observation import Reading, observations
 from rsa_pyro.fitting.predictive import spread
 from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.fitting.responses import Responses
 from rsa_pyro.fitting.scores import Units
+from rsa_pyro.progress import Progress
 
 FOLDS = 10
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rsa_pyro.errors import InputError
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.learning.options import require_count, require_number
 from rsa_pyro.planning.recovery import recover_studies, require_bayes_factor
 from rsa_pyro.planning.study import Models, Study, read_studies, require_rivals
+from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,6 @@ import pandas as pd
 
 from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import InputError, suggest
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.fitting.model import Data, Tables
 from rsa_pyro.fitting.parameters import Prior
@@ -21,6 +20,7 @@ from rsa_pyro.planning.candidates import Choices, Mixed
 from rsa_pyro.planning.choices import only_choices
 from rsa_pyro.planning.site import ROW
 from rsa_pyro.planning.study import Models, Study, read_studies, require_rivals
+from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

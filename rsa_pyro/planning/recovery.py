@@ -14,13 +14,13 @@ from scipy import stats
 
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior, require_parameters
 from rsa_pyro.learning.options import require_count, require_number
 from rsa_pyro.planning.posteriors import Fitter, Posterior
 from rsa_pyro.planning.simulation import by_entry
 from rsa_pyro.planning.study import Models, Study, read_studies
+from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,10 +18,10 @@ import pandas as pd
 
 from rsa_pyro.errors import InputError, RSAError, TooLargeError, suggest
 from rsa_pyro.learning.options import require_count
-from rsa_pyro.learning.training import Progress
 from rsa_pyro.planning.cells import Cell, Job, Rows, plain, run_cell, versions
 from rsa_pyro.planning.executors import cluster, local_pool
 from rsa_pyro.planning.fingerprint import fingerprint
+from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

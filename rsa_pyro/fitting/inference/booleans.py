@@ -13,8 +13,9 @@ from torch.distributions import Bernoulli, Normal
 
 from rsa_pyro.errors import ModelError
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, Progress, diagnose, effective_size, pareto_k
+from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, diagnose, effective_size, pareto_k
 from rsa_pyro.learning.estimators import Rounds, surrogate_reward
+from rsa_pyro.progress import Progress
 
 GUIDES, PARTICLES, STEPS = 8, 32, 240
 CHAINS, WARM_UP, FIRST_SWEEPS, MOST_SWEEPS = 32, 40, 128, 4096

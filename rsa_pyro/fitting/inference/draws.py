@@ -11,8 +11,8 @@ from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
+from rsa_pyro.progress import Progress
 
-Progress = Callable[[str, float, float], None]
 LARGEST_R_HAT = 1.01
 LARGEST_PARETO_K = 0.7
 KEPT_PER_EFFECTIVE_DRAW = 4  # longer chains are thinned, so that checks and files stay small

@@ -11,14 +11,16 @@ from torch import Tensor
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.bridge import add_evidence
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import REMEDIES, Draws, Progress, converge
+from rsa_pyro.fitting.inference.draws import REMEDIES, Draws, converge
 from rsa_pyro.fitting.inference.metric import Metric
 from rsa_pyro.fitting.inference.smc import possible_prior_draws
+from rsa_pyro.progress import Progress
 
 ACCEPTANCES = (0.8, 0.93, 0.985)  # each is aimed at once the last has led to divergences
 CLIMBING_WINDOWS, TUNING_WINDOWS = (6, 8, 10, 12), (16, 32)  # iterations between updates of the metric
 FEW_DIMENSIONS = 20  # up to here HMC is chosen for awkward shapes, so it starts with smaller steps
 MOST_STEPS = 256
+USUAL_LEAPFROGS = 3000  # of one chain in a whole fit
 PROBES = 64  # trajectories from which the number of steps is chosen
 DIVERGENT_ENERGY = 1000.0
 TOLERATED_DIVERGENCES = 0.001  # as a share of all trajectories
@@ -116,6 +118,7 @@ class _Chains:
             starting_points(density, self.count) if found is None else found[torch.randint(len(found), (self.count,))]
         )
         self.state = _State(points, *density.gradient(points))
+        density.expect_gradients(points, self.count * USUAL_LEAPFROGS)
         self.metric = Metric.diagonal((1 + self.state.gradient.nan_to_num(0, 0, 0).abs().mean(0)).rsqrt())
         self.step_size = torch.full((self.count, 1), 0.25)
         self.steps = 6  # of the longest trajectory

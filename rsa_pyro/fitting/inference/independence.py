@@ -11,10 +11,11 @@ from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, Progress, converge, effective_size, pareto_k
+from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, converge, effective_size, pareto_k
 from rsa_pyro.fitting.inference.history import History, Particles, resample
 from rsa_pyro.fitting.inference.mixture import Mixture
 from rsa_pyro.fitting.inference.smc import temper
+from rsa_pyro.progress import Progress
 
 CHAINS = 4
 GOOD_EFFICIENCY = 0.6  # effective share of the proposals, at which refitting would not repay

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError, InputError, suggest
 from rsa_pyro.fitting.inference.density import Density, isolated
-from rsa_pyro.fitting.inference.draws import Progress
 from rsa_pyro.fitting.inference.smc import possible_prior_draws
+from rsa_pyro.progress import Progress
 
 SAME_HEIGHT = 1e-3
 

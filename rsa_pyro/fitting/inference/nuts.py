@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rsa_pyro.fitting.inference.bridge import add_evidence
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import Draws, Progress, converge
+from rsa_pyro.fitting.inference.draws import Draws, converge
 from rsa_pyro.fitting.inference.hmc import (
     SEVERAL_MODES,
     TOLERATED_DIVERGENCES,
@@ -18,6 +18,7 @@ from rsa_pyro.fitting.inference.hmc import (
     note_divergences,
     starting_points,
 )
+from rsa_pyro.progress import Progress
 
 CHAINS = 4
 WARM_UP = 250

@@ -9,11 +9,12 @@ from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import ConvergenceError, InputError, suggest
 from rsa_pyro.fitting.inference.booleans import score_function
 from rsa_pyro.fitting.inference.density import Density, isolated
-from rsa_pyro.fitting.inference.draws import KEPT_PER_EFFECTIVE_DRAW, Draws, Progress, diagnose
+from rsa_pyro.fitting.inference.draws import KEPT_PER_EFFECTIVE_DRAW, Draws, diagnose
 from rsa_pyro.fitting.inference.hmc import hmc
 from rsa_pyro.fitting.inference.independence import NotCovered, smc
 from rsa_pyro.fitting.inference.nuts import nuts
 from rsa_pyro.fitting.inference.svi import svi
+from rsa_pyro.progress import Progress
 
 _SAMPLERS = {"smc": smc, "hmc": hmc, "nuts": nuts, "svi": svi}
 SAMPLERS = ("auto", *_SAMPLERS)

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import REMEDIES, Progress, effective_size
+from rsa_pyro.fitting.inference.draws import REMEDIES, effective_size
 from rsa_pyro.fitting.inference.history import History, Particles, resample
 from rsa_pyro.fitting.inference.mixture import Mixture
+from rsa_pyro.progress import Progress
 
 KEPT_SHARE = 0.4  # of the effective particles, from one temperature to the next
 MOVED_SHARE = 0.45  # of the particles, before the next temperature

@@ -8,10 +8,11 @@ import torch
 from rsa_pyro.errors import ConvergenceError
 from rsa_pyro.fitting.inference.bridge import Elliptical
 from rsa_pyro.fitting.inference.density import Density
-from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, Progress, diagnose, effective_size, pareto_k
+from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, Draws, diagnose, effective_size, pareto_k
 from rsa_pyro.fitting.inference.history import resample
 from rsa_pyro.fitting.inference.hmc import starting_points
 from rsa_pyro.fitting.inference.metric import Metric
+from rsa_pyro.progress import Progress
 
 STEPS, PARTICLES = 400, 32
 MOST_DENSE_DIMENSIONS = 150
