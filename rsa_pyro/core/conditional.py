@@ -71,6 +71,10 @@ class Conditional(Table):
         given = ", ".join([*self._fixed, *(variable.name for variable in self.conditions)])
         return f"{self.name}({axes.names(self.over)}{f' | {given}' if given else ''})"
 
+    def with_probabilities(self, table: Table) -> Conditional:
+        """An agent with this one's name and roles, but other probabilities. They are taken to be normalised."""
+        return self._derive(table, self.over, normalized=True)
+
     def _derive(self, table: Table, over: Axes, *, normalized: bool) -> Conditional:
         by_name = {variable.name: variable for variable in table.variables}
         over = tuple(by_name[variable.name] for variable in over if variable.name in by_name)
@@ -198,7 +202,7 @@ class Conditional(Table):
         return joint
 
     def to(self, *destination: Any) -> Conditional:
-        return self._derive(super().to(*destination), self.over, normalized=True)
+        return self.with_probabilities(super().to(*destination))
 
     def distribution(self, /, **given: Any) -> Choice:
         """The Pyro distribution over `over`. A condition takes a label, a list of labels or a tensor of positions."""

@@ -140,5 +140,5 @@ def load(
     result = Fit(
         groups, info, Problem(model, tables, {**settings["priors"], **(priors or {})}, info["fixed"], vary=info["vary"])
     )
-    result._rerun()
+    result.rerun()
     return result

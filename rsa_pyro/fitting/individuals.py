@@ -40,7 +40,7 @@ def either(kind: Variable, agents: Mapping[Any, Conditional]) -> Conditional:
         raise ModelError(f"Give one agent for each value of {kind.name!r}, all over the same variables.")
     parts = [agent * tabulate({label: 1}, kind, default=0) for label, agent in agents.items()]
     first = next(iter(agents.values()))
-    return first._derive(sum(parts[1:], parts[0]), first.over, normalized=True)
+    return first.with_probabilities(sum(parts[1:], parts[0]))
 
 
 class Varying(Messenger):

@@ -49,7 +49,7 @@ class Fit(Summaries):
         def refit(run: Run) -> inference.Draws:
             return sample(run, settings["sampler"], seed=self.info["seed"], ess=settings["ess"])
 
-        scores = validation.cross_validate(self._rerun().problem, by, folds, refit, progress)
+        scores = validation.cross_validate(self.rerun().problem, by, folds, refit, progress)
         self.groups[f"held_out_{[*self.held_out, by].index(by)}"] = scores
         return self.held_out[by]
 
@@ -75,7 +75,7 @@ class Fit(Summaries):
         if not (records := self._records(groups)):
             raise InputError("Checks need trials that are scored with observe, and this model has none.")
         if wanted and not all(set(wanted) <= set(record["column"].to_numpy()) for record in records.values()):
-            run = self._rerun(Reading(by=wanted))
+            run = self.rerun(Reading(by=wanted))
             groups = predictive_groups(
                 run, self._values("posterior"), spread(self._values("prior"), 1000), self.info["seed"]
             )
@@ -111,7 +111,7 @@ class Fit(Summaries):
             by_site.setdefault(statistic.site, {})[name] = statistic
         if not by_site:
             return {}
-        run, rng = self._rerun(), np.random.default_rng(self.info["seed"])
+        run, rng = self.rerun(), np.random.default_rng(self.info["seed"])
         predicted = predictions(run, spread(self._values(stage), min(_STATISTIC_DRAWS, draws_to_simulate(run))))
         results: dict[str, tuple[float, np.ndarray]] = {}
         for site, functions in by_site.items():
@@ -121,7 +121,7 @@ class Fit(Summaries):
     def predict(self, trials: Data, *, columns: Mapping[str, str] | None = None, level: float = 0.95) -> pd.DataFrame:
         """The expected response in new trials, with its credible interval: a row for each option of each trial."""
         tables = self._problem().model.read(trials, columns, new=True)
-        new = new_trials.NewTrials(self._rerun(), tables, self.info.get("columns", {}))
+        new = new_trials.NewTrials(self.rerun(), tables, self.info.get("columns", {}))
         extended = new.problem()
         run = extended.run(Reading(new_trials.only_new, answered=False))
         values = new.with_someone_new(self._values("posterior"), extended, self.info["seed"])
@@ -142,7 +142,7 @@ class Fit(Summaries):
             raise InputError("This needs the model, which a saved fit does not hold. Use load(path, model, data).")
         return self.problem
 
-    def _rerun(self, reading: Reading | None = None) -> Run:
+    def rerun(self, reading: Reading | None = None) -> Run:
         """Run the model again, having made sure that it is still the one that was fitted."""
         run = self._problem().run()
         if run.priors() != self.info["priors"] or not self._agrees_with(run, self._values("posterior")):
