@@ -13,7 +13,8 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-RELIABLE_PARETO_K = 0.7
+from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K
+
 _FEWEST_TAIL_VALUES = 10
 _FEWEST_EFFECTIVE_DRAWS = 25
 
@@ -73,6 +74,7 @@ class Score:
     units: xr.Dataset
     """`elpd` and `count` for each distinct unit that is left out, with its `pareto_k` or its `effective_draws`."""
     effective_parameters: float = math.nan
+    """ArviZ's p_loo. Cross-validation has none."""
 
     @property
     def elpd(self) -> float:
@@ -90,7 +92,7 @@ class Score:
     def unreliable(self) -> int:
         """How many left-out units have a score that rests on too few draws to trust."""
         if "pareto_k" in self.units:
-            return int(self.units["count"][self.units["pareto_k"] > RELIABLE_PARETO_K].sum())
+            return int(self.units["count"][self.units["pareto_k"] > LARGEST_PARETO_K].sum())
         return int((self.units["effective_draws"] < _FEWEST_EFFECTIVE_DRAWS).sum())
 
     @property
@@ -100,7 +102,7 @@ class Score:
             return ""
         some = f"{self.unreliable:,} of {self.size:,} left-out units"
         if "pareto_k" in self.units:
-            return f"{some} have Pareto k above {RELIABLE_PARETO_K}, so the elpd may be too high. Cross-validate."
+            return f"{some} have Pareto k above {LARGEST_PARETO_K}, so the elpd may be too high. Cross-validate."
         return (
             f"{some} ({self.method}) rest on fewer than {_FEWEST_EFFECTIVE_DRAWS} effective draws, so the elpd is "
             "rough and probably too low. Fit with a larger ess, or leave out smaller groups."

@@ -78,6 +78,8 @@ def test_arviz_leaves_out_one_trial(fit):
     theirs = arviz.loo(data)
     assert theirs.n_data_points == 60
     assert (theirs.elpd_loo if hasattr(theirs, "elpd_loo") else theirs.elpd) == pytest.approx(fit.loo().elpd, abs=0.02)
+    effective = theirs.p_loo if hasattr(theirs, "elpd_loo") else theirs.p
+    assert effective == pytest.approx(fit.loo().effective_parameters, abs=0.02)
     # Before 1.0, ArviZ divides the variance by n and not n − 1.
     assert theirs.se * (60 / 59 if hasattr(theirs, "elpd_loo") else 1) ** 0.5 == pytest.approx(fit.loo().se, abs=0.002)
 
