@@ -5,17 +5,15 @@ from typing import Any
 
 import click
 
-
-def _choice(*values: str) -> dict[str, Any]:
-    return {"type": click.Choice(values, case_sensitive=False), "default": values[0]}
+from rsa_pyro.cli.options import one_of, out_folder
 
 
 @click.command()
-@click.option("--setting", **_choice("single", "pair"), help="A listener with a fixed teacher, or a learning pair.")
+@click.option("--setting", **one_of("single", "pair"), help="A listener with a fixed teacher, or a learning pair.")
 @click.option("--states", default=10, metavar="N", help="Number of states.")
 @click.option("--withheld", default=1, metavar="K", help="The last K states never come up in training.")
 @click.option("--messages", type=int, metavar="M", show_default="N", help="Number of messages.")
-@click.option("--frequencies", **_choice("uniform", "zipf"), help="How often each state comes up.")
+@click.option("--frequencies", **one_of("uniform", "zipf"), help="How often each state comes up.")
 @click.option(
     "--learners",
     default="literal,pragmatic",
@@ -34,15 +32,14 @@ def _choice(*values: str) -> dict[str, Any]:
     show_default="single 100, pair 1000; with 3 states or fewer, 50 and 100",
     help="Epochs of 31 batches of 32 rounds.",
 )
-@click.option("--estimator", **_choice("reinforce", "baseline", "leave-one-out", "exact"), help="Of the gradient.")
-@click.option("--optimizer", **_choice("adam", "sgd"))
+@click.option("--estimator", **one_of("reinforce", "baseline", "leave-one-out", "exact"), help="Of the gradient.")
+@click.option("--optimizer", **one_of("adam", "sgd"))
 @click.option("--lr", default=0.001, metavar="X", help="Learning rate.")
 @click.option("--seed", default=0, metavar="S")
 @click.option("--workers", type=int, metavar="W", show_default="every core", help="Never changes the result.")
 @click.option("--compile/--no-compile", default=None, show_default="for large jobs", help="Needs a C++ compiler.")
 @click.option("--device", default="cpu", metavar="NAME", help="cpu, cuda or cuda:N.")
-@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Folder for the results.")
-@click.option("--force", is_flag=True, help="Replace earlier results in DIR.")
+@out_folder()
 def learn(
     *, learners: str, workers: int | None, compile: bool | None, device: str, out: Path, force: bool, **settings: Any
 ) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rsa_pyro.cli.options import one_of, out_folder
 from rsa_pyro.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ _model = click.argument("model", type=_PATH)
 _objects = click.argument("objects", nargs=-1, required=True)
 _features = click.option("--features", type=_PATH, metavar="TABLE", help="Features of named objects, a row for each.")
 _seed = click.option("--seed", default=0, metavar="S")
-_force = click.option("--force", is_flag=True, help="Replace earlier results in DIR.")
-
-
-def _choice(*values: str) -> dict[str, Any]:
-    return {"type": click.Choice(values, case_sensitive=False), "default": values[0]}
 
 
 @click.group()
@@ -43,12 +39,12 @@ def neural() -> None:
 
 @neural.command()
 @click.argument("corpus")
-@click.option("--level", **_choice("L1", "L0"), help="The listener that is trained: pragmatic or literal.")
-@click.option("--meaning", **_choice("factored", "conditioned"), help="The network.")
+@click.option("--level", **one_of("L1", "L0"), help="The listener that is trained: pragmatic or literal.")
+@click.option("--meaning", **one_of("factored", "conditioned"), help="The network.")
 @click.option("--from", "start", type=_PATH, metavar="MODEL", help="Fine-tune this model's meaning instead.")
-@click.option("--alternatives", **_choice("speaker", "smc", "observed"), help="What else could have been said.")
+@click.option("--alternatives", **one_of("speaker", "smc", "observed"), help="What else could have been said.")
 @click.option("--alpha", default=8.0, metavar="A", help="Rationality of the speaker whom L1 imagines.")
-@click.option("--objective", **_choice("likelihood", "reward"), help="Learn from the target, or from success alone.")
+@click.option("--objective", **one_of("likelihood", "reward"), help="Learn from the target, or from success alone.")
 @click.option("--shrinkage", default=0.03, metavar="X", help="Penalty that keeps meanings from saturating.")
 @click.option("--unit", type=click.Choice(["word", "character"]), show_default="word", help="What the networks read.")
 @click.option("--word-vectors", type=_PATH, metavar="FILE", help="Pretrained vectors in GloVe's text format.")
@@ -64,8 +60,7 @@ def neural() -> None:
 @click.option("--batch-size", default=128, metavar="N")
 @click.option("--lr", default=0.005, metavar="X", help="Learning rate.")
 @_seed
-@click.option("--out", required=True, type=_PATH, metavar="DIR", help="Folder for the model and its report.")
-@_force
+@out_folder("Folder for the model and its report.")
 def train(*, corpus: str, features: Path | None, out: Path, force: bool, **settings: Any) -> None:
     """Train a listener and a speaker on CORPUS.
 
@@ -124,8 +119,7 @@ def train(*, corpus: str, features: Path | None, out: Path, force: bool, **setti
 @click.option("--draws", default=1, metavar="N", help="Sets of alternatives over which L1 is averaged.")
 @_features
 @_seed
-@click.option("--out", type=_PATH, metavar="DIR", help="Folder for summary.csv and each round's predictions.csv.")
-@_force
+@out_folder("Folder for summary.csv and each round's predictions.csv.", required=False)
 def evaluate(
     *,
     model: Path,
@@ -187,9 +181,9 @@ def interpret(model: Path, utterance: str, objects: tuple[str, ...], features: P
 @_objects
 @click.option("--target", default="0", metavar="T", help="Its position from 0, or the object itself.")
 @click.option("--alpha", default=5.0, metavar="A", help="Weight on being informative; 0 ignores the other objects.")
-@click.option("--method", **_choice("greedy", "beam", "sample"))
+@click.option("--method", **one_of("greedy", "beam", "sample"))
 @click.option("--beam", default=10, metavar="N", help="Hypotheses kept by beam search.")
-@click.option("--update", **_choice("L0", "L1", "none"), help="Whose posterior becomes the belief after each symbol.")
+@click.option("--update", **one_of("L0", "L1", "none"), help="Whose posterior becomes the belief after each symbol.")
 @_features
 @_seed
 def describe(

@@ -42,6 +42,11 @@ def pairs(flag: str, name: str, metavar: str, help: str, convert: Callable[[str]
     return click.option(flag, name, multiple=True, metavar=metavar, callback=parse, help=help)
 
 
+def one_of(*values: str) -> dict[str, Any]:
+    """The settings of an option that takes one of these words, by default the first."""
+    return {"type": click.Choice(values, case_sensitive=False), "default": values[0]}
+
+
 def literal(text: str) -> Any:
     """A number, true or false, or a list or mapping in JSON; anything else is text."""
     try:
@@ -50,11 +55,9 @@ def literal(text: str) -> Any:
         return text
 
 
-def out_folder(*, required: bool = True) -> Decorator:
+def out_folder(help: str = "Folder for the results.", *, required: bool = True) -> Decorator:
     return stacked(
-        click.option(
-            "--out", type=click.Path(path_type=Path), required=required, metavar="DIR", help="Folder for the results."
-        ),
+        click.option("--out", type=click.Path(path_type=Path), required=required, metavar="DIR", help=help),
         click.option("--force", is_flag=True, help="Replace earlier results in DIR."),
     )
 
