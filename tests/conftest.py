@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,3 +19,15 @@ def real_data():
     # A mistyped folder must not turn every real-data test into a download.
     assert Path(folder).is_dir(), f"RSA_PYRO_DATA is set to {folder}, which is not a folder"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def run_analysis():
+    """Run a study's script as a user would. It must exit with 0."""
+
+    def run(study, *options):
+        script = Path(__file__).parents[1] / "analysis" / f"{study}.py"
+        done = subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run

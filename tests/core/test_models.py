@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import subprocess
-import sys
 from pathlib import Path
 from runpy import run_path
 
@@ -25,8 +23,8 @@ def test_a_model_runs_by_itself(name, capsys):
 
 
 @pytest.mark.slow
-def test_every_textbook_figure_is_matched(tmp_path):
-    subprocess.run([sys.executable, ROOT / "analysis" / "textbook.py", "--out", tmp_path / "out"], check=True)
+def test_every_textbook_figure_is_matched(run_analysis, tmp_path):
+    run_analysis("textbook", "--out", tmp_path / "out")
     results = pd.read_csv(tmp_path / "out" / "results.csv")
     assert len(results) > 100 and ((results["value"] - results["reference"]).abs() <= 1e-6).all()
     assert len(list((tmp_path / "out").glob("*.png"))) == 7

@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,8 +23,7 @@ def test_zipf_frequencies_leave_out_the_withheld_states():
 
 
 @pytest.mark.slow
-def test_the_whole_paper_holds(tmp_path):
-    script = Path(__file__).parents[2] / "analysis" / "mutual_exclusivity.py"
-    subprocess.run([sys.executable, script, "--out", tmp_path], check=True)
+def test_the_whole_paper_holds(run_analysis, tmp_path):
+    run_analysis("mutual_exclusivity", "--out", tmp_path)
     assert (pd.read_csv(tmp_path / "results.csv")["verdict"] == "ok").sum() == 64
     assert len(list(tmp_path.glob("*.png"))) == 18

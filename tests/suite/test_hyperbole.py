@@ -1,7 +1,4 @@
 import itertools
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -218,7 +215,6 @@ def test_the_example_fits_from_the_command_line(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_published_analysis_holds(real_data, tmp_path):
-    script = Path(__file__).parents[2] / "analysis" / "hyperbole.py"
-    subprocess.run([sys.executable, script, "--out", tmp_path], check=True)
+def test_the_published_analysis_holds(real_data, run_analysis, tmp_path):
+    run_analysis("hyperbole", "--out", tmp_path)
     assert set(pd.read_csv(tmp_path / "results.csv")["verdict"].dropna()) == {"ok"}

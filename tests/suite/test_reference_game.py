@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pyro
@@ -155,7 +151,6 @@ def test_bets_recover_their_parameters():
 
 
 @pytest.mark.slow
-def test_the_published_analyses_hold(real_data, tmp_path):
-    script = Path(__file__).parents[2] / "analysis" / "reference_games.py"
-    subprocess.run([sys.executable, script, "--out", tmp_path], check=True)
+def test_the_published_analyses_hold(real_data, run_analysis, tmp_path):
+    run_analysis("reference_games", "--out", tmp_path)
     assert set(pd.read_csv(tmp_path / "results.csv")["verdict"]) == {"ok"}
