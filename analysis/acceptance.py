@@ -21,6 +21,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rsa_pyro.errors import InputError, RSAError
+from rsa_pyro.progress import Progress
 from rsa_pyro.report.folder import results_folder, write_csv
 from rsa_pyro.report.terminal import print_table, progress_bar, say
 
@@ -33,7 +34,7 @@ class Study:
 
     folder: Path
     options: Namespace
-    progress: Callable[[str, float, float], None]
+    progress: Progress
     rows: list[tuple[str, float, float, float, str, str]] = field(default_factory=list)
 
     def _require(self, quantity: str, value: float, reference: float, tolerance: float, rule: str, holds: bool) -> None:

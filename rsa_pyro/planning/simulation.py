@@ -99,7 +99,7 @@ def by_entry(run: Run, values: Mapping[str, Tensor]) -> pd.DataFrame:
 
 
 def _tidy(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
-    """Without the helpers' columns, and as counts again if the design had them."""
+    """Without the columns that were added to simulate it, and as counts again if the design had them."""
     sites = [site for site in study.sites.values() if frame[ROW].isin(site.rows).any()]
     unused = "response" in frame and (frame["response"] == "").all()
     frame = frame.drop(columns=[ROW, *(["response"] if unused else [])])
