@@ -1,17 +1,21 @@
 """Evaluate a function that was written for one input on many inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 from torch import Tensor
 
 from rsa_pyro.engine.batch_last import Player
+from rsa_pyro.engine.program import compile_seconds, trace
 from rsa_pyro.engine.tape import record
+from rsa_pyro.engine.workers import run_jobs
 
 MOST_RECORDINGS = 8
 CHUNK_ELEMENTS = 2**18  # of the largest temporary: enough to hide the cost of a call, few enough to stay in cache
 SHORTEST_ROW = 16  # shorter rows waste the vector units, so cache yields to this
 MOST_ELEMENTS = 2**23  # and this yields to memory
+COMPILED_ROW = 8  # one vector of float64
+SECONDS_SAVED_PER_ELEMENT = 4e-10  # by compiling
 
 
 class Batched:
@@ -34,11 +38,28 @@ class Batched:
         self._names: list[str] = []
         self._results: list[str] | None = None
         self.players: list[Player] = []
+        self._compiled: dict[Player, Callable[..., tuple[list[Tensor], Tensor]]] = {}
 
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         self._names = self._names or list(inputs)
         outputs = self._evaluate([inputs[name] for name in self._names], 0)
         return dict(zip(self._results or [], outputs, strict=True))
+
+    def compile_if_repaid(self, inputs: Mapping[str, Tensor], rows: float) -> bool:
+        """Compile the first tape if that many more rows would repay it. `inputs` have been evaluated, and test it."""
+        player = self.players[0] if self.players else None
+        if player is None or player.random or self._device.type != "cpu":
+            return False
+        if player.work * rows * SECONDS_SAVED_PER_ELEMENT < compile_seconds(player.tape):
+            return False
+        example = [_padded(inputs[name][:COMPILED_ROW]) for name in self._names]
+        program = trace(player, *example).compile()
+        if program.compiled:
+            (outputs, holds), (expected, _) = program(*example), player(*example)
+            pairs = zip(outputs, expected, strict=True)
+            if all(torch.allclose(ours[holds], theirs[holds], 1e-8, 1e-8, True) for ours, theirs in pairs):
+                self._compiled[player] = program
+        return player in self._compiled
 
     def _one(self, *row: Tensor) -> list[Tensor]:
         result = self._function(dict(zip(self._names, row, strict=True)))
@@ -59,7 +80,8 @@ class Batched:
             return self._loop(inputs)
         player = self.players[path]
         try:
-            outputs, holds = _play(player, inputs)
+            compiled = self._compiled.get(player)
+            outputs, holds = _play_compiled(compiled, inputs) if compiled else _play(player, inputs)
         except (RuntimeError, IndexError):  # an input may have run past the check that would have stopped it
             return self._loop(inputs)
         if holds.all():
@@ -106,3 +128,25 @@ def _play(player: Player, inputs: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         for whole, part in zip(gathered, (*outputs, holds), strict=True):
             whole[start : start + chunk] = part
     return gathered[:-1], gathered[-1]
+
+
+def _padded(rows: Tensor) -> Tensor:
+    return rows[torch.arange(COMPILED_ROW) % len(rows)]
+
+
+def _play_compiled(
+    program: Callable[..., tuple[list[Tensor], Tensor]], inputs: list[Tensor]
+) -> tuple[list[Tensor], Tensor]:
+    """Chunks are fixed, so the result does not depend on how many threads share them."""
+    size = len(inputs[0])
+    starts = range(0, size, COMPILED_ROW)
+    chunks: dict[int, list[Tensor]] = {}
+
+    def job(start: int) -> Iterator[int]:
+        outputs, holds = program(*(_padded(x[start : start + COMPILED_ROW]) for x in inputs))
+        chunks[start] = [*outputs, holds]
+        yield 1
+
+    run_jobs([job(start) for start in starts], torch.get_num_threads(), lambda work: None)
+    *outputs, holds = (torch.cat(parts)[:size] for parts in zip(*(chunks[start] for start in starts), strict=True))
+    return outputs, holds

@@ -114,8 +114,7 @@ class Program:
 
     def compile_if_repaid(self, calls: int) -> Program:
         """Compile if that many calls would otherwise take longer than compiling does."""
-        cost = _SECONDS_TO_START_COMPILING + len(self.tape.steps) * _SECONDS_TO_COMPILE_A_STEP
-        return self.compile() if calls * self.seconds() > cost else self
+        return self.compile() if calls * self.seconds() > compile_seconds(self.tape) else self
 
 
 class _Loop(Program):
@@ -146,6 +145,11 @@ class _Loop(Program):
 
     def _compile(self) -> compiling.Compiled:
         return compiling.compile_tape(self.tape, self._example, self._carried)
+
+
+def compile_seconds(tape: Tape) -> float:
+    """Roughly how long compiling takes."""
+    return _SECONDS_TO_START_COMPILING + len(tape.steps) * _SECONDS_TO_COMPILE_A_STEP
 
 
 def trace(function: Callable[..., Any], *example: Any) -> Program:

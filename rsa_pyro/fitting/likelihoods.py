@@ -365,9 +365,12 @@ def with_lapse(agent: Conditional, lapse: Any) -> Conditional:
     """The agent when it guesses on a share `lapse` of trials: (1 − lapse) p + lapse / options."""
     if lapse is None:
         return agent
-    lapse = _lapse(lapse)
-    mixed = agent * (1 - lapse) + uniform(*agent.over) * lapse
+    mixed = lapsing(agent, uniform(*agent.over), _lapse(lapse))
     return agent._derive(mixed, agent.over, normalized=True)
+
+
+def lapsing(intended: Table, guess: Table, lapse: Table) -> Table:
+    return intended * (1 - lapse) + guess * lapse
 
 
 def _lapse(lapse: Any) -> Table:

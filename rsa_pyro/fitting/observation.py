@@ -16,7 +16,7 @@ from pyro.distributions import Unit
 from pyro.poutine import Trace
 from torch import Tensor
 
-from rsa_pyro.core import Conditional, Table, Variable, axes
+from rsa_pyro.core import Conditional, Table, Variable, axes, uniform
 from rsa_pyro.core.axes import Positions
 from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import as_table
@@ -24,7 +24,7 @@ from rsa_pyro.core.tabulation import broadcast
 from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import ModelError
 from rsa_pyro.fitting.labels import distinct
-from rsa_pyro.fitting.likelihoods import Choice, Likelihood, Numeric
+from rsa_pyro.fitting.likelihoods import Choice, Likelihood, Numeric, lapsing
 from rsa_pyro.fitting.responses import Layout, Responses, read_responses
 
 OBSERVATION = "rsa_observation"
@@ -108,6 +108,7 @@ class Observation:
     source: Table
     prediction: Table
     latent: Conditional | None
+    lapse: Any
 
     def _tensor(self, table: Table, *order: Variable | None) -> Tensor:
         """The entries, shaped (*batch, *order), with length 1 on an axis that is None or that the table lacks."""
@@ -137,7 +138,12 @@ class Observation:
             of_cell = torch.as_tensor(self.design.responses.condition_of_cell, device=self._device)
             terms = {name: term.index_select(-1, of_cell) for name, term in self._terms(self.likelihood).items()}
             return self.likelihood.log_prob(terms, self.design.statistics.to(self._device))
-        picked = cells.take(self.prediction)
+        if self.lapse is not None and isinstance(self.source, Conditional) and type(self.likelihood) is Choice:
+            # The same as picking from the prediction, but guesses are added to the observed responses alone.
+            parts = self.source, uniform(*self.source.over), as_table(self.lapse)
+            picked = lapsing(*map(cells.take, parts))
+        else:
+            picked = cells.take(self.prediction)
         return self._tensor(Table(Scaled(picked.numbers.log()), *picked.variables), self._hidden, cells.axis)
 
     @property
@@ -236,7 +242,7 @@ def observe(
         responses = read_responses(reading.select(name, trials), layout, answered=reading.answered)
         reading.designs[name] = None if responses is None else Design(responses, answered=reading.answered)
     if (design := reading.designs[name]) is not None:
-        observation = Observation(design, likelihood, source, prediction, latent)
+        observation = Observation(design, likelihood, source, prediction, latent, lapse)
         factor = Unit(observation.total() if reading.answered else torch.zeros(()))
         pyro.sample(name, factor, obs=factor.sample(), infer={"is_auxiliary": True, OBSERVATION: observation})  # type: ignore[arg-type]
 

@@ -4,6 +4,7 @@ from scipy import stats
 
 from rsa_pyro.engine import batching
 from rsa_pyro.engine.batching import Batched
+from rsa_pyro.engine.compiling import has_compiler
 
 MATRIX = torch.arange(20, dtype=torch.float64).view(4, 5).sin()
 INDEX = torch.tensor([[2, 0, 0, 1], [1, 1, 2, 0]])
@@ -104,3 +105,17 @@ def test_every_row_gets_its_own_random_numbers():
     assert batched.players
     assert stats.kstest(drawn["normal"].flatten(), "norm").pvalue > 0.001
     assert stats.kstest(drawn["uniform"], "uniform").pvalue > 0.001
+
+
+@pytest.mark.slow
+def test_a_compiled_tape_gives_the_loops_results_on_every_branch():
+    def one(row):
+        shares = row["x"].log_softmax(0)[torch.tensor([2, 0, 2])]
+        return {"y": shares.sum() if row["x"][0] > 0 else shares.exp().sum()}
+
+    inputs = {"x": torch.randn(21, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))}
+    batched = Batched(one)
+    batched(inputs)
+    assert not batched.compile_if_repaid(inputs, rows=1000)
+    assert batched.compile_if_repaid(inputs, rows=1e13) == has_compiler()
+    torch.testing.assert_close(batched(inputs)["y"], torch.stack([one({"x": x})["y"] for x in inputs["x"]]))

@@ -150,6 +150,11 @@ class Density:
             result = self._gradients[of]({"point": points})
         return result["value"], result["gradient"]
 
+    def expect_gradients(self, points: Tensor, count: float) -> None:
+        """Compile the gradient if that many more would repay it. It has been taken at `points`."""
+        with isolated(validate=False):
+            self._gradients["unconstrained"].compile_if_repaid({"point": points}, count)
+
     def constrain(self, points: Tensor) -> Values:
         """The values of the continuous sites."""
         with isolated():
