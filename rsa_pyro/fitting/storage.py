@@ -37,10 +37,15 @@ def _expanded(groups: Groups) -> xr.Dataset:
     return trials[["log_likelihood", "site"]].set_coords("site").rename(unit="trial", log_likelihood="trials")
 
 
-def to_arviz(groups: Groups) -> Any:
+def _can_leave_out(groups: Groups, info: Mapping[str, Any]) -> bool:
+    """ArviZ would reweight a cut fit's draws as if every trial informed every parameter."""
+    return POINTWISE in groups and not info["cut"]
+
+
+def to_arviz(groups: Groups, info: Mapping[str, Any]) -> Any:
     """`InferenceData` for ArviZ before 1.0, and a `DataTree` from then on."""
     chosen: dict[str, Any] = {name: groups[name] for name in _ARVIZ_GROUPS if groups[name].data_vars}
-    if POINTWISE in groups:
+    if _can_leave_out(groups, info):
         remedy = "Use fit.loo(), which needs no copy for each trial, and fit.posterior for the draws."
         require_memory(4 * 8 * _expanded_size(groups), "A log likelihood for each trial and draw", remedy)
         chosen["log_likelihood"] = _expanded(groups)
@@ -61,7 +66,7 @@ def _plain(setting: Any) -> Any:
 
 def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool) -> None:
     written = dict(groups)
-    if POINTWISE in groups and _expanded_size(groups) <= _SMALL_EXPANSION:
+    if _can_leave_out(groups, info) and _expanded_size(groups) <= _SMALL_EXPANSION:
         written["log_likelihood"] = _expanded(groups).drop_attrs()
     tree = xr.DataTree.from_dict(written)
     tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info, default=_plain)}

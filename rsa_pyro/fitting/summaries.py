@@ -101,7 +101,7 @@ class Summaries:
 
     def to_arviz(self) -> Any:
         """The prior, posterior, predictive, log likelihood and observed groups, as the installed ArviZ takes them."""
-        return storage.to_arviz(self.groups)
+        return storage.to_arviz(self.groups, self.info)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one netCDF file, which `load` opens."""
