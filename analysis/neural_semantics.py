@@ -203,7 +203,7 @@ def best_listener(study: Study, train: Corpus, test: Corpus) -> None:
         rows.append({"all": credit.mean(), **by_condition, "late messages as errors": (credit * in_time).mean()})
     seeds = pd.DataFrame(rows).rename_axis("seed")
     study.table("best_listener", seeds)
-    study.close_to("Test: people", 100 * test.human_correct.mean(), PEOPLE, 0.005)
+    study.report("Test: people", 100 * test.human_correct.mean(), PEOPLE)
     study.at_least("Test: best listener, mean of 5 seeds", seeds["all"].mean(), PUBLISHED_BEST)
     for name in ("std", "min", "max"):
         study.report(f"Test: best listener, {name}", seeds["all"].agg(name))

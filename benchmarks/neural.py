@@ -1,6 +1,6 @@
 """Training L1 on the colours corpus: the factored meaning against the conditioned LSTM.
 
-Both get the same rounds, alternatives and schedule. The conditioned LSTM would need a quarter of an hour to learn
+Both get the same rounds, alternatives and schedule. The conditioned LSTM would need many minutes to learn
 through L1 from scratch, so both first learn through L0, and the steps through L1 that follow are timed. The
 conditioned LSTM is given every saving that it allows: it reads an alternative that a round has several times only once.
 """

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -87,7 +88,7 @@ class SpeakerModel(nn.Module):
         return self.words.vocabulary.text(symbols)
 
     @torch.no_grad()
-    def identifies(self, corpus: Corpus) -> Any:
+    def identifies(self, corpus: Corpus) -> np.ndarray:
         """For each round, whether the target is the object that makes the whole utterance likeliest."""
         self.space.require(corpus.contexts.space, "The speaker")
         likelihoods = torch.full(corpus.contexts.present.shape, -torch.inf)
