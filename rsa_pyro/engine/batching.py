@@ -13,7 +13,7 @@ from rsa_pyro.engine.workers import run_jobs
 MOST_RECORDINGS = 8
 CHUNK_ELEMENTS = 2**18  # of the largest temporary: enough to hide the cost of a call, few enough to stay in cache
 SHORTEST_ROW = 16  # shorter rows waste the vector units, so cache yields to this
-MOST_ELEMENTS = 2**23  # and this yields to memory
+MOST_ELEMENTS = 2**21  # and this to the allocator: glibc maps a block of over 32 MB afresh each time, which is slow
 COMPILED_ROW = 8  # one vector of float64
 SECONDS_SAVED_PER_ELEMENT = 4e-10  # by compiling
 
