@@ -365,11 +365,10 @@ def with_lapse(agent: Conditional, lapse: Any) -> Conditional:
     """The agent when it guesses on a share `lapse` of trials: (1 − lapse) p + lapse / options."""
     if lapse is None:
         return agent
-    mixed = lapsing(agent, uniform(*agent.over), _lapse(lapse))
-    return agent._derive(mixed, agent.over, normalized=True)
+    return agent.with_probabilities(lapsing(agent, uniform(*agent.over), _lapse(lapse)))
 
 
-def lapsing(intended: Table, guess: Table, lapse: Table) -> Table:
+def lapsing(intended: Table, guess: Table, lapse: Table | Tensor) -> Table:
     return intended * (1 - lapse) + guess * lapse
 
 

@@ -19,6 +19,7 @@ from rsa_pyro.core.axes import Positions
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.data.table import as_counts, refuse
 from rsa_pyro.errors import TooLargeError
+from rsa_pyro.fitting.likelihoods import lapsing
 from rsa_pyro.suite.displays import Phrases, recode
 
 if TYPE_CHECKING:
@@ -76,8 +77,8 @@ class WordLearning(rsa.Model):
                 log_entries = log_entries + (rsa.Table(gradient, word, thing, learner) * rate).tensor
                 choices.append(choice)
             chosen = rsa.Table(torch.stack(choices), lessons.step, thing, learner)
-            lapsing = (chosen * (1 - lapse) + lessons.guess * lapse).normalize(thing)
-            rsa.observe("choice", lapsing, lessons.trials, columns={"response": "response"})
+            picked = lapsing(chosen, lessons.guess, lapse).normalize(thing)
+            rsa.observe("choice", picked, lessons.trials, columns={"response": "response"})
 
         return program
 
