@@ -73,7 +73,6 @@ class Density:
         self._terms = Batched(self._terms_or_nan, self.device)
         self._constrain = Batched(self._continuous_values)
         self._gradients: dict[Objective, Batched] = {}
-        self.evaluations = 0  # of the density or its gradient, so far
 
     @property
     def owners(self) -> list[str]:
@@ -110,7 +109,6 @@ class Density:
 
     def evaluate(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior density of each point, Jacobian included, and its log likelihood. Either may be −∞."""
-        self.evaluations += len(points)
         with isolated():
             terms = self._terms({"point": points})
             log_prior, log_likelihood = terms["prior"], terms["likelihood"]
@@ -126,7 +124,6 @@ class Density:
 
     def log_joint(self, points: Tensor, booleans: Values) -> Tensor:
         """As `log_prob`, for a program with Boolean tables, at these values of them."""
-        self.evaluations += len(points)
         with isolated():
             log_joint = self._joint({"": points, **booleans})[""]
         if log_joint.isnan().any():
@@ -143,7 +140,6 @@ class Density:
 
         For speed nothing is validated, and NaN is passed on. Whoever keeps a point must `evaluate` it.
         """
-        self.evaluations += len(points)
         if of not in self._gradients:
             self._gradients[of] = Batched(partial(self._value_and_gradient, of), self.device)
         with isolated(validate=False):
