@@ -16,9 +16,10 @@ from torch import Tensor
 from rsa_pyro.errors import ConvergenceError, ModelError
 from rsa_pyro.fitting import inference
 from rsa_pyro.fitting.inference.density import Density, isolated
-from rsa_pyro.fitting.inference.draws import Progress, diagnose
+from rsa_pyro.fitting.inference.draws import diagnose
 from rsa_pyro.fitting.inference.sites import Finished, Site
 from rsa_pyro.fitting.problem import Run
+from rsa_pyro.progress import Progress
 
 CUT = "(cut)"
 MOST_LATER_DIMENSIONS = 20

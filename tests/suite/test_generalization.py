@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -407,11 +403,8 @@ def test_the_command_line_fits_compares_and_predicts(tmp_path, causals):
 
 
 @pytest.mark.slow
-def test_the_published_causals_and_generics(real_data, tmp_path):
-    script = Path(__file__).parents[2] / "analysis" / "generalization.py"
-    command = [sys.executable, script, "--only", "causals", "--ess", "1000", "--out", tmp_path / "causals"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_the_published_causals_and_generics(real_data, run_analysis, tmp_path):
+    run_analysis("generalization", "--only", "causals", "--ess", "1000", "--out", tmp_path / "causals")
 
     data = rsa.datasets.tessler2019()
     fit = rsa.fit(Generalization(), {"trials": data.generics, "priors": data.generics_priors}, ess=300)
