@@ -63,6 +63,7 @@ def test_a_cut_fit_is_scored_by_cross_validation_alone():
     fits = {"cut": rsa.fit(model, trials), "joint": rsa.fit(lambda trials: model(trials, cut=False), trials)}
     assert fits["cut"].log_evidence is None
     assert any("cut fit" in note for note in fits["cut"].notes)
+    assert "log_likelihood" not in fits["cut"].to_arviz()
     for refused in (fits["cut"].loo, lambda: rsa.compare(fits), lambda: rsa.maximize(model, trials)):
         with pytest.raises(rsa.InputError, match="cut"):
             refused()

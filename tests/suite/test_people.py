@@ -1,6 +1,7 @@
 """Recovering individuals, lexica and learners from simulated people."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,3 +169,16 @@ def test_the_kind_of_learner_is_recovered(kind, truth):
     assert max(fits, key=lambda name: fits[name].log_evidence) == kind
     summary = fits[kind].summary().loc[list(truth)]
     assert ((summary["mean"] - pd.Series(truth)).abs() < 3 * summary["sd"]).all()
+
+
+@pytest.mark.slow
+def test_franke_and_degens_trials_keep_their_likelihood_when_relabelled(real_data, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "analysis")
+    from individual_differences import franke_and_degen_trials, relabelled
+
+    for trials in franke_and_degen_trials().values():
+        fix = {"alpha": 2, "lapse": 0.1, "share": [0.2, 0.5, 0.3]}
+        given, simpler = (
+            rsa.fit(ReferenceGame(2, mixture=True), each, fix=fix) for each in (trials, relabelled(trials))
+        )
+        assert simpler.log_evidence == pytest.approx(given.log_evidence)
