@@ -61,7 +61,7 @@ def test_a_results_folder_is_known_as_ours(tmp_path):
     assert {file.name for file in folder.iterdir()} == {MANIFEST, "new.csv"}
 
 
-def test_a_sweeps_cell(monkeypatch):
+def test_a_sweeps_cell(monkeypatch, tmp_path):
     (file,) = (FORMATS / "cells").iterdir()
     stored = json.loads(file.read_text(encoding="utf-8"))
     monkeypatch.setattr(cells, "versions", lambda: stored["versions"])
@@ -69,6 +69,8 @@ def test_a_sweeps_cell(monkeypatch):
     (row,) = cells.Cell(stored["job"], settings, file.parent).rows
     assert (row["trained"], row["me_index"], row["reward"]) == ("literal", close(0.0102), close(0.3957))
     assert pd.isna(row["epochs_to_90"])
+    (tmp_path / file.name).write_text(file.read_text(encoding="utf-8").replace("0.395", "0.495"))
+    assert cells.Cell(stored["job"], settings, tmp_path).rows is None
 
 
 def test_a_neural_listener_with_its_speaker():
@@ -76,3 +78,11 @@ def test_a_neural_listener_with_its_speaker():
     heard = listener.interpret("blue", ["blue", "yellow", "red"])
     assert heard["meaning"].tolist() == close([0.5285, 0.5635, 0.7417])
     assert heard["L1"].tolist() == close([0.8978, 0.0001, 0.1021])
+
+
+def test_a_listener_with_one_changed_weight_is_refused(tmp_path):
+    content = bytearray((FORMATS / "listener.safetensors").read_bytes())
+    content[-2] ^= 1
+    (tmp_path / "listener.safetensors").write_bytes(content)
+    with pytest.raises(rsa.InputError, match="checksum"):
+        neural.load(tmp_path / "listener.safetensors")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,7 +31,8 @@ _CLASSES = {
 
 def write_file(path: Path, content: Any, tensors: Mapping[str, Tensor]) -> None:
     """Write a file whole or not at all."""
-    metadata = {"format_version": FORMAT_VERSION, "rsa_pyro": json.dumps(content)}
+    text = json.dumps(content)
+    metadata = {"format_version": FORMAT_VERSION, "rsa_pyro": text, "sha256": _checksum(text, tensors)}
     # Cloned, since the format has no place for tied weights.
     data = safetensors.torch.save(
         {name: each.detach().clone().contiguous() for name, each in tensors.items()}, metadata
@@ -58,7 +60,16 @@ def read_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
         ) from error
     if (version := metadata.get("format_version")) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, and this reads {FORMAT_VERSION}. Upgrade rsa-pyro.")
+    if metadata.get("sha256") != _checksum(metadata["rsa_pyro"], tensors):
+        raise InputError(f"{path} is damaged (its checksum is wrong). Copy it again, or delete it and train again.")
     return content, tensors
+
+
+def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = sha256(text.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].detach().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def within(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -79,6 +79,10 @@ class Cell:
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.settings.items())
 
+    def _header_for(self, rows: Rows) -> dict[str, Any]:
+        """With a checksum, so that a damaged cell is run again."""
+        return self._header | {"sha256": sha256(json.dumps(rows).encode()).hexdigest()}
+
     def _load(self) -> Rows | None:
         if self._file is None:
             return None
@@ -87,7 +91,7 @@ class Cell:
             rows = stored.pop("rows")
         except (OSError, ValueError, KeyError):
             return None
-        return rows if stored == self._header else None
+        return rows if stored == self._header_for(rows) else None
 
     def finish(self, rows: Rows) -> None:
         self.rows = rows
@@ -95,7 +99,7 @@ class Cell:
             return
         unfinished = self._file.with_name(f".{uuid4().hex}")
         try:
-            unfinished.write_text(json.dumps(self._header | {"rows": rows}), encoding="utf-8")
+            unfinished.write_text(json.dumps(self._header_for(rows) | {"rows": rows}), encoding="utf-8")
             unfinished.replace(self._file)
         except OSError as error:
             raise RSAError(
