@@ -163,7 +163,7 @@ def test_foreign_files_are_refused(speaker, tmp_path):
         metadata = opened.metadata()
     assert metadata["format_version"] == "1"
     save_file(load_file(file), newer := tmp_path / "newer", metadata | {"format_version": "2"})
-    save_file({}, hollow := tmp_path / "hollow", metadata)
+    write_file(hollow := tmp_path / "hollow", read_file(file)[0], {})
     (cut := tmp_path / "cut").write_bytes(file.read_bytes()[:-10])
     for path, message in (
         (newer, "format version 2"),
