@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from rsa_pyro import InputError, neural
 from rsa_pyro.neural import Schedule
+from rsa_pyro.neural.storage import read_file, write_file
 
 SMALL = {"width": 16, "embedding": 8}
 SHORT = Schedule(60, 32, 0.02)
