@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 # HDF5's own checksums skip text, which holds labels and the log evidence. Its readers ignore what follows its end.
 _CHECKSUM = b"\nrsa_pyro sha256 "
 _DIGITS = 64
+
+
+def file_checksum(path: str | Path) -> str:
+    with open(path, "rb") as content:
+        return file_digest(content, "sha256").hexdigest()
 
 
 def write_whole(path: Path, content: bytes, *, overwrite: bool) -> None:

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Mapping
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from importlib.metadata import version
 from os.path import isfile
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from rsa_pyro.data.stored import file_checksum
 from rsa_pyro.errors import InputError, RSAError
 
 FORMAT_VERSION = 1
@@ -65,7 +66,9 @@ class Cell:
 
     def __init__(self, job_fingerprint: str, settings: dict[str, Any], folder: Path | None) -> None:
         self.settings = settings
-        files = {name: _checksum(value) for name, value in settings.items() if isinstance(value, str) and isfile(value)}
+        files = {
+            name: file_checksum(value) for name, value in settings.items() if isinstance(value, str) and isfile(value)
+        }
         self._header = {
             "format_version": FORMAT_VERSION,
             "job": job_fingerprint,
@@ -107,8 +110,3 @@ class Cell:
             ) from error
         finally:
             unfinished.unlink(missing_ok=True)
-
-
-def _checksum(path: str) -> str:
-    with open(path, "rb") as content:
-        return file_digest(content, "sha256").hexdigest()

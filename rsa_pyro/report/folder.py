@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,6 +13,7 @@ from tempfile import mkdtemp
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from rsa_pyro.data.stored import file_checksum
 from rsa_pyro.errors import InputError, RSAError
 from rsa_pyro.report.cells import with_index_as_columns
 
@@ -103,17 +103,12 @@ def _ours(folder: Path) -> set[str]:
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return set()
     inside = [name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())]
-    return {name for name in inside if (folder / name).is_file() and _checksum(folder / name) == listed[name]}
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as content:
-        return file_digest(content, "sha256").hexdigest()
+    return {name for name in inside if (folder / name).is_file() and file_checksum(folder / name) == listed[name]}
 
 
 def _move_in(staged: Path, folder: Path, replaced: Path, earlier: set[str]) -> None:
     names = sorted(file.relative_to(staged).as_posix() for file in staged.rglob("*") if file.is_file())
-    manifest = {"format_version": 1, "files": {name: _checksum(staged / name) for name in names}}
+    manifest = {"format_version": 1, "files": {name: file_checksum(staged / name) for name in names}}
     (staged / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     outgoing = [name for name in (*earlier, MANIFEST) if (folder / name).exists()]
     moves = [(folder / name, replaced / str(place)) for place, name in enumerate(outgoing)]
