@@ -24,8 +24,8 @@ from rsa_pyro.learning.optimizers import OPTIMIZERS
 from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.learning.stacking import Parameters, StackedGame
 from rsa_pyro.learning.step import State, Step, require_finite
+from rsa_pyro.progress import Progress
 
-Progress = Callable[[str, float, float], None]
 Measure = Callable[[Any], Mapping[str, Tensor]]
 
 _LANES = 16  # float32 numbers in the widest vector register
