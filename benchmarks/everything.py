@@ -1,12 +1,13 @@
 """Every feature through Python and the command line, on a small input, a usual one, and one ten times larger.
 
 Each measurement is a fresh process. The Python time leaves out imports; the command's is the whole wait, with
-start-up, reading, leave-one-out, checks, figures and files. Memory is the larger of the two peaks.
+start-up, reading, leave-one-out, checks, figures and files. Memory is the larger of the two peaks. A job that takes
+over two minutes is stopped, and shown as inf.
 
     python benchmarks/everything.py [WORD ...]    only the jobs whose names hold one of the words
 """
 
-import json
+import math
 import os
 import subprocess
 import sys
@@ -14,8 +15,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Timer
 
 import numpy as np
 import pandas as pd
@@ -25,6 +28,7 @@ import rsa_pyro as rsa
 from rsa_pyro.learning import Experiment
 from rsa_pyro.suite import MODELS, ReferenceGame
 
+MOST_SECONDS = 120
 COLOURS, SHAPES = ["red", "blue", "green", "gold", "gray", "purple"], ["circle", "square", "star", "cross"]
 RIVALS = {"pragmatic": ReferenceGame(), "literal": ReferenceGame(depth=0)}
 
@@ -203,7 +207,7 @@ def all_jobs() -> list[Job]:
     jobs = [
         job
         for step in range(3)
-        for job in (*reference_jobs((3, 50, 500)[step]), *planning_jobs((4, 10, 100)[step]), *other_jobs(step))
+        for job in (*reference_jobs((3, 50, 500)[step]), *planning_jobs((3, 5, 50)[step]), *other_jobs(step))
     ]
     order = list(dict.fromkeys(job.name for job in jobs))
     return sorted(jobs, key=lambda job: order.index(job.name))
@@ -215,8 +219,13 @@ def run_process(arguments: list[object]) -> tuple[float, float, str]:
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
+    watchdog = Timer(MOST_SECONDS, process.terminate)
+    watchdog.start()
     output = process.stdout.read()
+    watchdog.cancel()
     _, status, usage = os.wait4(process.pid, 0)
+    if time.perf_counter() - start > MOST_SECONDS:
+        return math.inf, math.nan, ""
     if status:
         raise SystemExit(f"{' '.join(map(str, arguments))} failed:\n{output}")
     # Linux counts kilobytes, and macOS bytes.
@@ -229,10 +238,15 @@ def main(words: list[str]) -> None:
         if words and not any(word in job.name for word in words):
             continue
         with TemporaryDirectory() as folder, chdir(folder):
-            job.write_inputs()
-            _, python_peak, output = run_process([script, "--call", number])
-            command, command_peak, _ = run_process(["-m", "rsa_pyro.cli", *job.command, "--out", "out"])
-        python = json.loads(output.splitlines()[-1])
+            # Apart, since a child's peak memory starts from its parent's.
+            writer = get_context("fork").Process(target=job.write_inputs)
+            writer.start()
+            writer.join()
+            python, python_peak, output = run_process([script, "--call", number])
+            command, command_peak = python, python_peak
+            if output:
+                python = float(output.splitlines()[-1])
+                command, command_peak, _ = run_process(["-m", "rsa_pyro.cli", *job.command, "--out", "out"])
         rows.append(
             {
                 "Job": job.name,

@@ -12,7 +12,7 @@ from torch import Tensor
 from rsa_pyro.core.distribution import Choice
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError, ModelError
-from rsa_pyro.learning.options import require_choice
+from rsa_pyro.options import require_choice
 
 ESTIMATORS = ("reinforce", "baseline", "leave-one-out", "exact")
 BASELINE_MEMORY = 0.9

@@ -15,8 +15,8 @@ from rsa_pyro.errors import InputError
 from rsa_pyro.learning.comparison import Comparison
 from rsa_pyro.learning.games import LewisGame, SignallingGame, TeacherGame
 from rsa_pyro.learning.lexicon import Learner, Lexicon, require_reasoning
-from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.learning.training import BYTES_PER_PARAMETER_IN_A_STEP, block_width, train
+from rsa_pyro.options import require_choice, require_count, require_number
 from rsa_pyro.progress import Progress
 
 KINDS = ("literal", "pragmatic")

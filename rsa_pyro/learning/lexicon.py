@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rsa_pyro.core import Conditional, LiteralListener, LiteralSpeaker, Speaker, Table, Variable, recurse
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError
-from rsa_pyro.learning.options import require_count, require_number
+from rsa_pyro.options import require_count, require_number
 
 MOST_DEPTH = 100
 # Training is in float32, where a larger α would magnify rounding errors into preferences.

@@ -21,9 +21,9 @@ from rsa_pyro.errors import InputError, ModelError
 from rsa_pyro.learning.batches import Deck
 from rsa_pyro.learning.estimators import require_estimator
 from rsa_pyro.learning.optimizers import OPTIMIZERS
-from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.learning.stacking import Parameters, StackedGame
 from rsa_pyro.learning.step import State, Step, require_finite
+from rsa_pyro.options import require_choice, require_count, require_number
 from rsa_pyro.progress import Progress
 
 Measure = Callable[[Any], Mapping[str, Tensor]]

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsa_pyro.learning.options import require_count, require_number
 from rsa_pyro.neural.language_model import LanguageModel
 from rsa_pyro.neural.objects import Contexts
 from rsa_pyro.neural.sampling import sample_utterances
 from rsa_pyro.neural.text import checked_utterance
+from rsa_pyro.options import require_count, require_number
 
 Literal = Callable[[np.ndarray, Contexts], Tensor]
 """log L0(object | text) of shape (contexts, choices, objects), for texts of shape (contexts, choices)."""

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from rsa_pyro.core import Conditional, Listener, LiteralListener, Speaker, Table, Variable
 from rsa_pyro.data.memory import require_memory
-from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.neural.language_model import LanguageModel
-from rsa_pyro.neural.listener import Progress
 from rsa_pyro.neural.objects import Contexts, checked_positions, flatten_contexts
 from rsa_pyro.neural.randomness import seeded
+from rsa_pyro.options import require_choice, require_count, require_number
+from rsa_pyro.progress import Progress
 
 UPDATES = ("L0", "L1", "none")
 METHODS = ("greedy", "beam", "sample")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rsa_pyro.errors import InputError, TooLargeError
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 
 
 class HuggingFaceModel:

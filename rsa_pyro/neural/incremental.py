@@ -12,8 +12,8 @@ from rsa_pyro.core import Conditional, Listener, LiteralListener, LiteralSpeaker
 from rsa_pyro.core.agents import Prior
 from rsa_pyro.core.table import align, as_table
 from rsa_pyro.errors import ModelError, suggest
-from rsa_pyro.learning.options import require_choice
 from rsa_pyro.neural.text import UNITS
+from rsa_pyro.options import require_choice
 
 STOP = "<stop>"
 Prefix = tuple[str, ...]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from rsa_pyro.core import Conditional, Listener, LiteralListener, Speaker, Table, Variable
 from rsa_pyro.errors import InputError, ModelError
-from rsa_pyro.learning.options import require_choice, require_count, require_number
 from rsa_pyro.neural.alternatives import Alternatives
 from rsa_pyro.neural.corpus import Corpus, checked_utterances
 from rsa_pyro.neural.layers import Words
@@ -22,8 +21,9 @@ from rsa_pyro.neural.meanings import FactoredMeaning, log_meanings
 from rsa_pyro.neural.objects import Contexts, Encoder, Objects, Space, encode_contexts, encode_objects
 from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.text import checked_utterance
+from rsa_pyro.options import require_choice, require_count, require_number
+from rsa_pyro.progress import Progress
 
-Progress = Callable[[str, float, float], None]
 LEVELS = ("L0", "L1")
 # Pairs of an utterance and an object that are scored at once outside training.
 _PAIRS = 2**13

@@ -17,12 +17,12 @@ from torch.nn.functional import leaky_relu, logsigmoid
 
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError, ModelError
-from rsa_pyro.learning.options import require_choice
 from rsa_pyro.neural.corpus import Corpus
 from rsa_pyro.neural.layers import Standardize, Words, final_state
 from rsa_pyro.neural.objects import Space
 from rsa_pyro.neural.text import PAD, Vocabulary
 from rsa_pyro.neural.word_vectors import read_word_vectors
+from rsa_pyro.options import require_choice
 
 # Training keeps about this many floats for each unit of an LSTM at each symbol, and padding can double that.
 _BYTES_PER_UNIT = 2 * 4 * 12

@@ -15,10 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from rsa_pyro.errors import ConvergenceError, InputError
-from rsa_pyro.learning.options import require_count, require_number
-from rsa_pyro.neural.listener import Progress
 from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.storage import read_file, take_apart, within, write_file
+from rsa_pyro.options import require_count, require_number
+from rsa_pyro.progress import Progress
 
 _LARGEST_GRADIENT = 5.0
 _LEAST_STEPS = 200

@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 import torch
 
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 
 
 @contextmanager

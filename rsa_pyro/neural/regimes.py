@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from rsa_pyro.neural.corpus import Corpus
-from rsa_pyro.neural.listener import LEVELS, Progress
+from rsa_pyro.neural.listener import LEVELS
 from rsa_pyro.neural.optimization import Schedule
 from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.training import learn_alternatives, train
+from rsa_pyro.progress import Progress
 
 REGIMES = {"L0-trained L0": ("L0", "L0"), "L0-trained L1": ("L0", "L1"), "L1-trained L1": ("L1", "L1")}
 """The listener that is trained, and the one that is tested."""

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from rsa_pyro.data.text import clean
 from rsa_pyro.errors import InputError, TooLargeError
-from rsa_pyro.learning.options import require_choice
+from rsa_pyro.options import require_choice
 
 UNITS = ("word", "character")
 PAD, END, UNKNOWN = range(3)

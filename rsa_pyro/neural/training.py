@@ -14,17 +14,18 @@ from rsa_pyro.core import Conditional
 from rsa_pyro.data.datasets.corpus import BETWEEN_MESSAGES
 from rsa_pyro.errors import InputError
 from rsa_pyro.learning import play, surrogate_reward
-from rsa_pyro.learning.options import require_choice, require_number
 from rsa_pyro.neural.alternatives import Alternatives, ObservedUtterances, SpeakerSamples
 from rsa_pyro.neural.corpus import Corpus
 from rsa_pyro.neural.language_model import SpeakerModel
 from rsa_pyro.neural.layers import Words
-from rsa_pyro.neural.listener import LEVELS, NeuralListener, Progress
+from rsa_pyro.neural.listener import LEVELS, NeuralListener
 from rsa_pyro.neural.meanings import FactoredMeaning, new_meaning
 from rsa_pyro.neural.objects import Space
 from rsa_pyro.neural.optimization import Run, Schedule
 from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.text import Vocabulary, tokenize
+from rsa_pyro.options import require_choice, require_number
+from rsa_pyro.progress import Progress
 
 SOURCES = ("speaker", "smc", "observed")
 _USUAL_LENGTH = {"word": 12, "character": 30}

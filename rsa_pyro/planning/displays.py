@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from rsa_pyro.errors import InputError, TooLargeError
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 
 MOST_DISPLAYS = 2000
 

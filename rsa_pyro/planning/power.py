@@ -11,7 +11,7 @@ import pandas as pd
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior
-from rsa_pyro.learning.options import require_count, require_number
+from rsa_pyro.options import require_count, require_number
 from rsa_pyro.planning.recovery import recover_studies, require_bayes_factor
 from rsa_pyro.planning.study import Models, Study, read_studies, require_rivals
 from rsa_pyro.progress import Progress

@@ -15,7 +15,7 @@ from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.fitting.model import Data, Tables
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 from rsa_pyro.planning.candidates import Choices, Mixed
 from rsa_pyro.planning.choices import only_choices
 from rsa_pyro.planning.site import ROW

@@ -16,7 +16,7 @@ from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior, require_parameters
-from rsa_pyro.learning.options import require_count, require_number
+from rsa_pyro.options import require_count, require_number
 from rsa_pyro.planning.posteriors import Fitter, Posterior
 from rsa_pyro.planning.simulation import by_entry
 from rsa_pyro.planning.study import Models, Study, read_studies

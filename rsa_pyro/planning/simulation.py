@@ -17,7 +17,7 @@ from rsa_pyro.fitting.problem import Run
 from rsa_pyro.fitting.recording import labelled
 from rsa_pyro.fitting.responses import COUNT
 from rsa_pyro.fitting.summaries import as_columns
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 from rsa_pyro.planning.site import ROW
 from rsa_pyro.planning.study import Study, read_studies
 

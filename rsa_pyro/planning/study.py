@@ -24,7 +24,7 @@ from rsa_pyro.fitting.parameters import Overrides, Prior, require_parameters
 from rsa_pyro.fitting.predictive import Prediction, predictions
 from rsa_pyro.fitting.problem import Problem, Run, is_data
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 from rsa_pyro.planning.site import ROW, Site
 
 Models = AnyModel | Mapping[str, AnyModel]

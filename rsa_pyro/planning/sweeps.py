@@ -17,7 +17,7 @@ import joblib
 import pandas as pd
 
 from rsa_pyro.errors import InputError, RSAError, TooLargeError, suggest
-from rsa_pyro.learning.options import require_count
+from rsa_pyro.options import require_count
 from rsa_pyro.planning.cells import Cell, Job, Rows, plain, run_cell, versions
 from rsa_pyro.planning.executors import cluster, local_pool
 from rsa_pyro.planning.fingerprint import fingerprint
