@@ -121,7 +121,11 @@ class _Recorder(TorchDispatchMode):
         return slot
 
     def varies(self, value: Any) -> bool:
-        return isinstance(value, Tensor) and (id(value) in self.known or _storage(value) in self.writes)
+        if not isinstance(value, Tensor):
+            return False
+        # Above the dispatcher, a tensor inside vmap or grad is a wrapper with no storage of its own.
+        value = torch.func.debug_unwrap(value)
+        return id(value) in self.known or _storage(value) in self.writes
 
     def operand(self, value: Any) -> Any:
         """The slot that holds a tensor's present value, or a copy of a constant."""

@@ -42,7 +42,7 @@ def test_prior_draws_are_float64_and_follow_the_prior():
         "skill": (4,),
     }
     assert {value.dtype for value in values.values()} == {torch.float64}
-    assert stats.kstest(values["limit"].log(), "norm", (0.5, 1)).pvalue > 0.001
+    assert stats.kstest(values["limit"].log(), stats.norm(0.5, 1).cdf).pvalue > 0.001
     assert stats.kstest(values["below"] / values["limit"], "uniform").pvalue > 0.001
     assert stats.kstest(values["shares"][:, 1], "beta", (1, 2)).pvalue > 0.001
     assert stats.kstest(values["late"], "expon", (0, 0.5)).pvalue > 0.001
