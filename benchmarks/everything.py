@@ -72,7 +72,7 @@ def write_copies(name: str, copies: int, columns: list[str]) -> None:
         frame = pd.read_csv(source, dtype=str, keep_default_na=False)
         renamed = (
             frame.assign(
-                **{c: frame[c].str.replace(r"([^ |]+)", rf"\g<1>{n}", regex=True) for c in columns if c in frame}
+                **{c: frame[c].str.replace(r"([^ |]+)", rf"\g<1>-{n}", regex=True) for c in columns if c in frame}
             )
             for n in range(copies)
         )
