@@ -29,7 +29,9 @@ def plot_beliefs(beliefs: pd.DataFrame) -> Figure:
     for axes, (name, rows) in zip(every, groups, strict=True):
         states = rows[scale].to_numpy()
         widths = 0.8 * np.minimum(np.gradient(states), np.median(np.diff(states)))
-        handles["ratings"] = axes.bar(states, rows["rated"], widths, color="0.8", linewidth=0)
+        edges = np.column_stack([states - widths / 2, states + widths / 2]).ravel()
+        bars_and_gaps = np.column_stack([rows["rated"], np.zeros(len(rows))]).ravel()[:-1]
+        handles["ratings"] = axes.stairs(bars_and_gaps, edges, fill=True, color="0.8")
         for column, (label, colour, line) in _CURVES.items():
             if column in rows:
                 own = _right_axis(axes) if column == "endorsement" else axes

@@ -10,6 +10,7 @@ from rsa_pyro.plots.style import PALETTE, new_figure, styled
 
 MOST_PANELS = 24
 MOST_INTERVALS = 80
+_BINS = 36
 
 
 @styled()
@@ -21,7 +22,9 @@ def plot_posterior(draws: pd.DataFrame, prior: pd.DataFrame) -> Figure:
     for axes, (name, values) in zip(grid, draws.items(), strict=False):
         whole = (values % 1 == 0).all() and np.ptp(values) < 50
         shown = None if whole else np.quantile(values, [0.0005, 0.9995])
-        sns.histplot(values, stat="density", bins=36, binrange=shown, discrete=whole, ax=axes, label="posterior", lw=0)
+        bins = np.arange(values.min() - 0.5, values.max() + 1) if whole else _BINS
+        heights = np.histogram(values, bins, range=None if shown is None else tuple(shown), density=True)
+        axes.stairs(*heights, fill=True, alpha=0.75, label="posterior")
         if name in prior and shown is not None and shown[0] < shown[1]:
             # Few prior draws land under a narrow posterior, so take as few bins as they can fill.
             inside = prior[name].between(*shown).sum()

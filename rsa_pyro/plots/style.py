@@ -15,12 +15,14 @@ from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import seaborn as sns
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
+from PIL import Image
 
 PALETTE = sns.color_palette("colorblind")
 _SETTINGS: dict[Any, Any] = {
@@ -30,6 +32,8 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.use_mathtext": False,
+    # Otherwise each title measures its axes' ticks again, to find its place.
+    "axes.titley": 1.0,
     "font.sans-serif": ["DejaVu Sans"],
     "grid.color": "0.92",
     "image.cmap": "viridis",
@@ -88,3 +92,14 @@ def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
     figure = _StyledFigure(figsize=(width, height), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
+
+
+def as_png(figure: Figure, dpi: float) -> bytes:
+    """A finished figure's picture, drawn once where `savefig` would draw it twice."""
+    figure.set_dpi(dpi)
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if not axis.get_label_text()):
+        axis.set_label_coords(0.5, 0.5)  # or every tick label is measured again, to place an empty one
+    canvas, png = FigureCanvasAgg(figure), BytesIO()
+    canvas.draw()
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=3)
+    return png.getvalue()

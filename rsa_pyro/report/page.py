@@ -4,7 +4,6 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -50,10 +49,11 @@ class Section:
         return self._add("table", cells=as_cells(frame.head(MOST_ROWS), digits), total=len(frame), caption=caption)
 
     def figure(self, figure: "Figure", caption: str = "") -> Self:
-        png = BytesIO()
-        figure.savefig(png, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+        from rsa_pyro.plots.style import as_png
+
+        png = as_png(figure, _DOTS_PER_INCH)
         width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
-        return self._add("figure", png=b64encode(png.getvalue()).decode(), width=width, caption=caption)
+        return self._add("figure", png=b64encode(png).decode(), width=width, caption=caption)
 
 
 @dataclass
