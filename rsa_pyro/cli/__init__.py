@@ -1,5 +1,7 @@
 """The `rsa-pyro` command. Command modules import heavy libraries inside their function, so help stays instant."""
 
+import atexit
+import gc
 import signal
 from importlib import import_module
 from typing import Any
@@ -25,6 +27,12 @@ INTERRUPTED = 128 + signal.SIGINT
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a process. Searching the libraries' million objects for garbage would take over a second."""
+        gc.set_threshold(10_000, 10, 100)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
