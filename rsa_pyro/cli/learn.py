@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from rsa_pyro.cli.options import one_of, out_folder
+from rsa_pyro.cli.options import one_of, out_folder, seed_option
+from rsa_pyro.options import split_names
 
 
 @click.command()
@@ -35,7 +36,7 @@ from rsa_pyro.cli.options import one_of, out_folder
 @click.option("--estimator", **one_of("reinforce", "baseline", "leave-one-out", "exact"), help="Of the gradient.")
 @click.option("--optimizer", **one_of("adam", "sgd"))
 @click.option("--lr", default=0.001, metavar="X", help="Learning rate.")
-@click.option("--seed", default=0, metavar="S")
+@seed_option
 @click.option("--workers", type=int, metavar="W", show_default="every core", help="Never changes the result.")
 @click.option("--compile/--no-compile", default=None, show_default="for large jobs", help="Needs a C++ compiler.")
 @click.option("--device", default="cpu", metavar="NAME", help="cpu, cuda or cuda:N.")
@@ -52,7 +53,7 @@ def learn(
     from rsa_pyro.report.folder import results_folder
     from rsa_pyro.report.terminal import progress_bar, say
 
-    experiment = Experiment(learners=[kind.strip().lower() for kind in learners.split(",")], **settings)
+    experiment = Experiment(learners=split_names(learners), **settings)
     with results_folder(out, force=force, writes=["summary.csv", "curves.csv", "result.nc", "report.html"]) as staged:
         with progress_bar() as progress:
             comparison = experiment.run(progress=progress, workers=workers, compile=compile, device=device)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rsa_pyro.cli.options import one_of, out_folder
+from rsa_pyro.cli.options import one_of, out_folder, seed_option
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ _WITH_OBJECTS = {"ignore_unknown_options": True}
 _model = click.argument("model", type=_PATH)
 _objects = click.argument("objects", nargs=-1, required=True)
 _features = click.option("--features", type=_PATH, metavar="TABLE", help="Features of named objects, a row for each.")
-_seed = click.option("--seed", default=0, metavar="S")
 
 
 @click.group()
@@ -59,7 +59,7 @@ def neural() -> None:
 @click.option("--steps", type=int, metavar="N", show_default="8 epochs, and at least 200")
 @click.option("--batch-size", default=128, metavar="N")
 @click.option("--lr", default=0.005, metavar="X", help="Learning rate.")
-@_seed
+@seed_option
 @out_folder("Folder for the model and its report.")
 def train(*, corpus: str, features: Path | None, out: Path, force: bool, **settings: Any) -> None:
     """Train a listener and a speaker on CORPUS.
@@ -118,7 +118,7 @@ def train(*, corpus: str, features: Path | None, out: Path, force: bool, **setti
 @click.option("--by", metavar="COLUMN", show_default="condition, if there is one", help="Break the accuracy down.")
 @click.option("--draws", default=1, metavar="N", help="Sets of alternatives over which L1 is averaged.")
 @_features
-@_seed
+@seed_option
 @out_folder("Folder for summary.csv and each round's predictions.csv.", required=False)
 def evaluate(
     *,
@@ -153,7 +153,7 @@ def evaluate(
             write_csv(rounds.info.assign(**predictions), staged / "predictions.csv")
     print_table(summary, title=f"Accuracy on the {split} split" if split else "Accuracy", digits=4)
     if unknown := sum(bool(listener.unknown_words(text)) for text in rounds.utterances):
-        warn(f"{unknown:,} of {len(rounds):,} utterances have a word that the model does not know.")
+        warn(f"The model does not know a word in {unknown:,} of {counted(len(rounds), 'utterance')}.")
 
 
 @neural.command(context_settings=_WITH_OBJECTS)
@@ -161,7 +161,7 @@ def evaluate(
 @click.argument("utterance")
 @_objects
 @_features
-@_seed
+@seed_option
 def interpret(model: Path, utterance: str, objects: tuple[str, ...], features: Path | None, seed: int) -> None:
     """Which of the OBJECTS does UTTERANCE mean?
 
@@ -185,7 +185,7 @@ def interpret(model: Path, utterance: str, objects: tuple[str, ...], features: P
 @click.option("--beam", default=10, metavar="N", help="Hypotheses kept by beam search.")
 @click.option("--update", **one_of("L0", "L1", "none"), help="Whose posterior becomes the belief after each symbol.")
 @_features
-@_seed
+@seed_option
 def describe(
     *,
     model: Path,

@@ -23,10 +23,12 @@ def file_checksum(path: str | Path) -> str:
         return file_digest(content, "sha256").hexdigest()
 
 
-def write_whole(path: Path, content: bytes, *, overwrite: bool) -> None:
+def write_whole(path: Path, content: bytes, *, overwrite: bool, parents: bool = False) -> None:
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
     try:
+        if parents:
+            path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
             (staged := Path(folder) / "file").write_bytes(content)
             staged.replace(path)

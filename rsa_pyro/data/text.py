@@ -1,4 +1,4 @@
-"""When two spellings are the same text."""
+"""When two spellings are the same text, and how a count reads."""
 
 import unicodedata
 
@@ -16,3 +16,8 @@ def clean(text: str) -> str:
 def name_key(name: object) -> str:
     """Equal for column names that differ only in letter case or spacing."""
     return " ".join(clean(str(name)).casefold().split())
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 trial" and "1,200 trials"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -2,10 +2,11 @@
 
 import math
 import random
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _FLOAT32_BITS = 24
+_Result = TypeVar("_Result")
 
 EAGER = threading.RLock()
 """Hold this to run a Pyro program in a worker thread: all threads share Pyro's handlers and the global generators."""
@@ -52,22 +54,68 @@ class SuppliedDraws(TorchDispatchMode):
 
 
 @contextmanager
+def torch_stream(seed: int | None) -> Iterator[None]:
+    """Seed torch's generators, on the CPU and on any GPU in use, then put them back. None leaves them as they are."""
+    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices, enabled=seed is not None):
+        if seed is not None:
+            for generator in (torch.default_generator, *torch.cuda.default_generators):
+                generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
 def seeded(key: Sequence[int], device: torch.device) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python from `key`, then put them back. One thread at a time."""
     seed = int(np.random.SeedSequence(key[0], spawn_key=key[1:]).generate_state(1)[0])
-    with EAGER, torch.random.fork_rng([device] if device.type == "cuda" else []):
-        outside = outside_torch()
+    if device.type == "cuda":
+        torch.cuda.init()
+    with EAGER, torch_stream(seed):
+        python, numpy = random.getstate(), np.random.get_state()
         try:
-            torch.default_generator.manual_seed(seed)
-            if device.type == "cuda":
-                with torch.cuda.device(device):
-                    torch.cuda.manual_seed(seed)
             random.seed(seed)
             np.random.seed([seed, 1])  # Python's and NumPy's generators are the same algorithm.
             yield
         finally:
-            random.setstate(outside[0])
-            np.random.set_state(outside[1])
+            random.setstate(python)
+            np.random.set_state(numpy)
+
+
+def watching_draws(call: Callable[[], _Result]) -> tuple[_Result, bool]:
+    """Its result, and whether it drew from Python's or NumPy's global generator, which no tracing or batching can see.
+
+    Other threads, such as Dask's, move Python's generator too. So if that has moved, the call is repeated under watch.
+    """
+    python, numpy, start = random.getstate(), _numpy_state(), torch.get_rng_state()
+    result = call()
+    if _numpy_state() != numpy or random.getstate() == python:
+        return result, _numpy_state() != numpy
+    with torch_stream(0):
+        torch.set_rng_state(start)
+        return result, _calls_python_generator(call)
+
+
+def _numpy_state() -> tuple[Any, ...]:
+    state: Any = np.random.get_state()
+    return state[1].tobytes(), *state[2:]
+
+
+def _calls_python_generator(call: Callable[[], object]) -> bool:
+    """A profile function sees this thread's calls alone. One that is already there is not displaced."""
+    if sys.getprofile() is not None:
+        return True
+    generator, drew = random.random.__self__, False  # type: ignore[attr-defined]
+
+    def watch(frame: object, event: str, function: Any) -> None:
+        nonlocal drew
+        drew = drew or (event == "c_call" and function.__self__ is generator)
+
+    sys.setprofile(watch)
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return drew
 
 
 def outside_torch() -> tuple[Any, Any]:

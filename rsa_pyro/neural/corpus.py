@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.neural.objects import Contexts, Encoder, Objects, checked_positions, encode_contexts
 from rsa_pyro.neural.randomness import seeded
@@ -57,7 +58,7 @@ class Corpus:
         return len(self.utterances)
 
     def __repr__(self) -> str:
-        return f"Corpus({len(self):,} rounds; each object is {self.contexts.space})"
+        return f"Corpus({counted(len(self), 'round')}; each object is {self.contexts.space})"
 
     def __getitem__(self, rows: Any) -> Corpus:
         rows = np.atleast_1d(np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)])

@@ -1,20 +1,15 @@
 """Random streams that leave the caller's own as it was."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from zlib import crc32
 
 import numpy as np
-import torch
 
-from rsa_pyro.options import require_count
+from rsa_pyro.engine.draws import torch_stream
+from rsa_pyro.options import require_seed
 
 
-@contextmanager
-def seeded(seed: int, purpose: str, step: int = 0) -> Iterator[None]:
+def seeded(seed: int, purpose: str, step: int = 0) -> AbstractContextManager[None]:
     """A stream for each purpose and step, so that a resumed run draws what an unbroken one would."""
-    require_count("seed", seed, least=0)
-    (state,) = np.random.SeedSequence([seed, crc32(purpose.encode()), step]).generate_state(1)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(state))
-        yield
+    (state,) = np.random.SeedSequence([require_seed(seed), crc32(purpose.encode()), step]).generate_state(1)
+    return torch_stream(int(state))

@@ -6,7 +6,6 @@ from dataclasses import fields, is_dataclass, replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import safetensors
@@ -14,7 +13,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from rsa_pyro.errors import InputError, RSAError
+from rsa_pyro.data.stored import write_whole
+from rsa_pyro.errors import InputError
 from rsa_pyro.neural.alternatives import ObservedUtterances, SpeakerSamples
 from rsa_pyro.neural.language_model import SpeakerModel
 from rsa_pyro.neural.listener import NeuralListener
@@ -29,21 +29,14 @@ _CLASSES = {
 }
 
 
-def write_file(path: Path, content: Any, tensors: Mapping[str, Tensor]) -> None:
-    """Write a file whole or not at all."""
+def write_file(path: Path, content: Any, tensors: Mapping[str, Tensor], *, overwrite: bool = True) -> None:
     text = json.dumps(content)
     metadata = {"format_version": FORMAT_VERSION, "rsa_pyro": text, "sha256": _checksum(text, tensors)}
     # Cloned, since the format has no place for tied weights.
     data = safetensors.torch.save(
         {name: each.detach().clone().contiguous() for name, each in tensors.items()}, metadata
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as folder:
-            (staged := Path(folder) / path.name).write_bytes(data)
-            staged.replace(path)
-    except OSError as error:
-        raise RSAError(f"Cannot write {path}: {error.strerror}. Free some space, or choose another place.") from error
+    write_whole(path, data, overwrite=overwrite, parents=True)
 
 
 def read_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
@@ -99,11 +92,8 @@ def take_apart(model: Any) -> tuple[Any, dict[str, Tensor]]:
     return describe(model, ""), tensors
 
 
-def save(model: NeuralListener | SpeakerModel, path: str | PathLike[str], *, force: bool = False) -> None:
-    """Save a listener, with its source of alternatives, or a speaker. Only `force` replaces a file."""
-    path = Path(path).expanduser()
-    if path.exists() and not force:
-        raise InputError(f"{path} already exists. Choose another name, or pass force=True to replace it.")
+def save(model: NeuralListener | SpeakerModel, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    """Save a listener, with its source of alternatives, or a speaker. Only `overwrite` replaces a file."""
     source = model.alternatives if isinstance(model, NeuralListener) else None
     speaker = source.speaker if isinstance(source, SpeakerSamples) else None
     if not isinstance(model, NeuralListener | SpeakerModel) or not isinstance(speaker, SpeakerModel | None):
@@ -111,7 +101,7 @@ def save(model: NeuralListener | SpeakerModel, path: str | PathLike[str], *, for
             f"A {type(speaker or model).__name__} cannot be saved here. Save what train or train_speaker returns; "
             "take a language model of your own out first, with dataclasses.replace(listener, alternatives=...)."
         )
-    write_file(path, *take_apart(model))
+    write_file(Path(path).expanduser(), *take_apart(model), overwrite=overwrite)
 
 
 def load(path: str | PathLike[str], *, meaning: nn.Module | None = None, encoder: Encoder | None = None) -> Any:

@@ -10,6 +10,7 @@ import pandas as pd
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.problem import Problem
 from rsa_pyro.learning import Experiment
+from rsa_pyro.options import split_names
 from rsa_pyro.planning.recovery import recover_studies
 from rsa_pyro.planning.study import studies_of
 
@@ -22,7 +23,7 @@ def experiment(**settings: Any) -> Experiment:
     for name in settings.keys() - set(known):
         raise InputError(f"Learning has no setting {name!r}. {suggest(name, known, most=len(known))}")
     if isinstance(learners := settings.get("learners"), str):
-        settings["learners"] = [kind.strip().lower() for kind in learners.split(",")]
+        settings["learners"] = split_names(learners)
     return Experiment(**settings)
 
 

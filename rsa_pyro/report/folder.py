@@ -46,11 +46,11 @@ def results_folder(
             if not force and (taken := sorted(_ours(folder) | {name for name in writes if (folder / name).exists()})):
                 raise InputError(
                     f"{folder} already holds results ({', '.join(taken)}). "
-                    "Choose another --out, or add --force to replace them."
+                    "Choose another folder, or replace them: --force in a command, force=True in Python."
                 )
             work = Path(mkdtemp(prefix=_UNFINISHED, dir=folder))
         except OSError as error:
-            raise InputError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another --out.") from error
+            raise InputError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another.") from error
         staged, replaced = work / "new", work / "old"
         cleanup.callback(_remove_if_empty, work)
         cleanup.callback(_remove_if_empty, replaced)
@@ -67,7 +67,7 @@ def results_folder(
                 raise
             raise RSAError(
                 f"No room for the results in {folder} ({cause.strerror}); the folder is as it was. "
-                "Free some space, or choose another --out."
+                "Free some space, or choose another folder."
             ) from error
         shutil.rmtree(replaced)
 
@@ -78,7 +78,7 @@ def _alone_in(folder: Path) -> Iterator[None]:
     try:
         held = FileLock(folder / _LOCK).acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
     with held:
         try:
             for staged in list(folder.glob(f"{_UNFINISHED}*/new")):

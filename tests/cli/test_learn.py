@@ -70,7 +70,7 @@ def test_unusual_settings_are_reported_too(options, rows, tmp_path):
         ("--messages 4", "needs a message for each"),
         ("--init-mean 0", "init_mean must be"),
         ("--lr 0", "lr must be"),
-        ("--seed -1", "seed must be"),
+        ("--seed -1", "'--seed'"),
         ("--states 1000000000", "memory"),
         ("--runs 1000000000000", "memory"),
         ("--epochs 1000000000000", "memory"),

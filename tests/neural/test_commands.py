@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -90,8 +87,6 @@ def test_train_resumes_and_fine_tunes(file, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("study", ["incremental", "neural_semantics"])
-def test_reduced_analyses_meet_their_requirements(real_data, study, tmp_path):
-    script = Path(__file__).parents[2] / "analysis" / f"{study}.py"
-    done = subprocess.run([sys.executable, script, "--reduced", "--out", tmp_path], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_reduced_analyses_meet_their_requirements(real_data, run_analysis, study, tmp_path):
+    run_analysis(study, "--reduced", "--out", tmp_path)
     assert (pd.read_csv(tmp_path / "results.csv")["verdict"] == "ok").sum() > 40

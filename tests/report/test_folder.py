@@ -25,7 +25,7 @@ def contents(folder):
 
 def test_earlier_results_are_refused_before_the_work(tmp_path):
     write(tmp_path, {"curves.csv": "old"})
-    with pytest.raises(InputError, match="--force"), results_folder(tmp_path):
+    with pytest.raises(InputError, match=r"--force in a command, force=True in Python"), results_folder(tmp_path):
         pytest.fail("the work began")
 
 
