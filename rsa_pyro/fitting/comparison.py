@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from scipy import stats
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.scores import Score
@@ -44,7 +45,7 @@ class Comparison:
         row, sentences = self.table.iloc[1], []
         if self.method:
             gap, se = -float(row["elpd_diff"]), float(row["elpd_diff_se"])
-            apart = f"{gap:.1f} ± {se:.1f} nats"
+            apart = f"{gap:.1f} ± {se:.1f} nats" if math.isfinite(se) else f"{gap:.1f} nats"
             if self.units == 1 and gap < math.inf:
                 sentences.append(f"One left-out unit cannot tell {best} from {second} ({self.method}).")
             elif gap == math.inf or gap > max(_clear_ses(self.units) * se, _CLEAR_NATS):
@@ -71,7 +72,7 @@ class Comparison:
         return plot_comparison(self.table.reset_index(), self.method)
 
     def __repr__(self) -> str:
-        table = self.table.to_string(float_format="{:.2f}".format)
+        table = self.table.to_string(float_format="{:.2f}".format, na_rep="")
         return "\n".join([table, self.verdict(), *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
@@ -94,8 +95,8 @@ def compare(fits: Mapping[str, Fit], *, by: str | None = None, progress: Progres
         if other.info["data_hash"] != first.info["data_hash"]:
             raise InputError(
                 f"{first_name} and {name} were fitted to different data ({first.info['trials']:,} and "
-                f"{other.info['trials']:,} trials), or score them as different kinds of response, so they cannot be "
-                "compared. Fit both to the same rows and columns."
+                f"{counted(other.info['trials'], 'trial')}), or score them as different kinds of response, so they "
+                "cannot be compared. Fit both to the same rows and columns."
             )
     notes = [f"{name} is an approximate fit, by SVI." for name, each in fits.items() if each.info["sampler"] == "svi"]
     scores = _scores(fits, by, progress, notes)
@@ -148,8 +149,10 @@ def _scores(fits: Mapping[str, Fit], by: str | None, progress: Progress | None, 
     first = next(iter(scores.values()))
     if not all(score.pairs_with(first) and score.method == first.method for score in scores.values()):
         if by is not None:
+            sizes = ", ".join(f"{name}: {each.method}, {counted(each.size, 'group')}" for name, each in scores.items())
             raise InputError(
-                f"These fits were cross-validated by {by} in different folds. Use the same number for all."
+                f"These fits were cross-validated in different folds ({sizes}). Use the same number for all, and "
+                f"spell each {by} in one way throughout the table."
             )
         notes.append(
             "Leave-one-out would leave out single trials in one fit and whole groups in another, so it is not shown. "

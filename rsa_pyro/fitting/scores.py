@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K
-
-_FEWEST_TAIL_VALUES = 10
-_FEWEST_EFFECTIVE_DRAWS = 25
+from rsa_pyro.data.text import counted
+from rsa_pyro.fitting.inference.draws import FEWEST_EFFECTIVE_DRAWS, LARGEST_PARETO_K, smoothed_weights
 
 
 @dataclass(frozen=True)
@@ -53,9 +49,14 @@ class Units:
         """The same for the same entries in any order, as trials or as counts."""
         return f"{int((self.key * self.count.astype(np.uint64)).sum()):016x}"
 
+    @property
+    def order(self) -> np.ndarray:
+        """The entries by the hashes of their content: a shuffle, and the same one in every fit to these data."""
+        return np.lexsort((self.tiebreak, self.key))
+
     def to_dataset(self) -> xr.Dataset:
         """Counts by column, and the columns in order of content, as runs. The hashes are not kept."""
-        order = np.lexsort((self.tiebreak, self.key))
+        order = self.order
         column, count = self.column[order], self.count[order]
         starts = np.flatnonzero(np.diff(column, prepend=-1))
         variables = {
@@ -93,20 +94,26 @@ class Score:
         """How many left-out units have a score that rests on too few draws to trust."""
         if "pareto_k" in self.units:
             return int(self.units["count"][self.units["pareto_k"] > LARGEST_PARETO_K].sum())
-        return int((self.units["effective_draws"] < _FEWEST_EFFECTIVE_DRAWS).sum())
+        return int((self.units["effective_draws"] < FEWEST_EFFECTIVE_DRAWS).sum())
 
     @property
     def caution(self) -> str:
         """Those units in words; empty if there are none."""
         if not self.unreliable:
             return ""
-        some = f"{self.unreliable:,} of {self.size:,} left-out units"
+        some = f"{self.unreliable:,} of {counted(self.size, 'left-out unit')}"
+        have, rest = ("has", "rests") if self.unreliable == 1 else ("have", "rest")
         if "pareto_k" in self.units:
-            return f"{some} have Pareto k above {LARGEST_PARETO_K}, so the elpd may be too high. Cross-validate."
+            return f"{some} {have} Pareto k above {LARGEST_PARETO_K}, so the elpd may be too high. Cross-validate."
         return (
-            f"{some} ({self.method}) rest on fewer than {_FEWEST_EFFECTIVE_DRAWS} effective draws, so the elpd is "
+            f"{some} ({self.method}) {rest} on fewer than {FEWEST_EFFECTIVE_DRAWS} effective draws, so the elpd is "
             "rough and probably too low. Fit with a larger ess, or leave out smaller groups."
         )
+
+    @property
+    def estimate(self) -> str:
+        """The elpd in words. One unit has no standard error, and nor has an infinite score."""
+        return f"{self.elpd:.2f}" + (f" (standard error {self.se:.2f})" if math.isfinite(self.se) else "")
 
     def pairs_with(self, other: Score) -> bool:
         return self.units.attrs["fingerprint"] == other.units.attrs["fingerprint"]
@@ -122,7 +129,7 @@ class Score:
         return _standard_error(ours - theirs, np.diff(shared, prepend=0))
 
     def __repr__(self) -> str:
-        return f"{self.method}: elpd {self.elpd:.2f} ± {self.se:.2f} over {self.size:,} units. {self.caution}".strip()
+        return f"{self.method}: elpd {self.estimate} over {counted(self.size, 'unit')}. {self.caution}".strip()
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
@@ -136,30 +143,13 @@ def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
 def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
     """Pareto-smoothed importance sampling, once for each distinct response."""
     log_likelihood = stored["log_likelihood"].to_numpy().reshape(-1, stored.sizes["unit"])
-    elpd, pareto_k, within = np.array([_left_out(column.copy(), relative_ess) for column in log_likelihood.T]).T
+    elpd, pareto_k, within = np.array([_left_out(column, relative_ess) for column in log_likelihood.T]).T
     units = stored.drop_vars(["log_likelihood", "chain", "draw"], errors="ignore")
     units = units.assign(elpd=("unit", elpd), pareto_k=("unit", pareto_k))
     return Score("leave-one-out", units, float((within - elpd) @ stored["count"].to_numpy()))
 
 
 def _left_out(log_likelihood: np.ndarray, relative_ess: float) -> tuple[float, float, float]:
-    log_weights, pareto_k = _importance_weights(log_likelihood, relative_ess)
+    log_weights, pareto_k = smoothed_weights(-log_likelihood, relative_ess)
     within = logsumexp(log_likelihood) - math.log(len(log_likelihood))
     return logsumexp(log_weights + log_likelihood), pareto_k, within
-
-
-def _importance_weights(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, float]:
-    """Normalised log weights, and Pareto k. Where no tail can be fitted, k is 0 if many draws carry them and else ∞."""
-    raw = -log_likelihood - logsumexp(-log_likelihood)
-    # Weights that all lie within a factor of 2 have no tail to smooth.
-    if np.ptp(log_likelihood) <= math.log(2):
-        return raw, 0.0
-    # Discrete parameters give a few tied weights, and a tail that is fitted to ties misleads.
-    tail = np.sort(raw)[-math.ceil(3 * math.sqrt(len(raw))) :]
-    if len(np.unique(tail)) >= _FEWEST_TAIL_VALUES:
-        with np.errstate(all="ignore"), suppress(ValueError):
-            smoothed, pareto_k = array_stats.psislw(log_likelihood, r_eff=relative_ess)
-            if not np.isnan(smoothed).any() and not np.isnan(pareto_k):
-                return smoothed, float(pareto_k)
-    effective = relative_ess / np.exp(2 * raw).sum()
-    return raw, 0.0 if effective >= _FEWEST_EFFECTIVE_DRAWS else math.inf

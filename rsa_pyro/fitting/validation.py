@@ -43,9 +43,12 @@ def cross_validate(
     for responses in scored.values():
         _require_nested(responses, by)
 
-    # The folds depend on the labels alone, so that rival models get the same ones.
+    parts = [trial_units(responses, input_columns(whole)) for responses in scored.values()]
+    members = [groups.get_indexer(each.labels[by])[each.condition_of_trial] for each in scored.values()]
+    units = Units.join(parts).grouped(np.concatenate(members))
+    # Groups are dealt in the order that pairs two fits' scores, so rivals get the same folds however they spell labels.
     folds = min(folds, len(groups))
-    fold_of_group = np.random.default_rng(0).permutation(len(groups)) % folds
+    fold_of_group = units.order.argsort() % folds
     elpd, effective = np.zeros((2, len(groups)))
     for fold in range(folds):
         if progress:
@@ -57,9 +60,6 @@ def cross_validate(
         elpd[fold_of_group == fold] = each.logsumexp(0) - math.log(len(each))
         effective[fold_of_group == fold] = effective_size(each.T) if test.density.shapes else math.inf
 
-    parts = [trial_units(responses, input_columns(whole)) for responses in scored.values()]
-    members = [groups.get_indexer(each.labels[by])[each.condition_of_trial] for each in scored.values()]
-    units = Units.join(parts).grouped(np.concatenate(members))
     scores = units.to_dataset().assign(elpd=("unit", elpd), effective_draws=("unit", effective))
     return scores.assign_attrs(by=by, folds=folds)
 

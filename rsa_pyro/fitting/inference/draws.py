@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from arviz_stats.base import array_stats
+from scipy.special import logsumexp
 from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError
@@ -15,6 +17,8 @@ from rsa_pyro.progress import Progress
 
 LARGEST_R_HAT = 1.01
 LARGEST_PARETO_K = 0.7
+FEWEST_EFFECTIVE_DRAWS = 25
+_FEWEST_TAIL_VALUES = 10
 KEPT_PER_EFFECTIVE_DRAW = 4  # longer chains are thinned, so that checks and files stay small
 REMEDIES = (
     "Check that the data can tell these parameters apart; fix one of them, or give them tighter priors. "
@@ -129,5 +133,22 @@ def pareto_k(log_weights: Tensor) -> float:
     # A few weights just above a flat rest look like a heavy tail, though none of them matters.
     if finite.softmax(0).max() < min(0.01, 0.5 / len(finite) ** 0.5):
         return 0.0
-    with np.errstate(all="ignore"):
-        return float(array_stats.psislw(-finite.numpy())[1])
+    return smoothed_weights(finite.numpy())[1]
+
+
+def smoothed_weights(log_weights: np.ndarray, relative_ess: float = 1.0) -> tuple[np.ndarray, float]:
+    """Normalised log weights, and Pareto k. Where no tail can be fitted, k is 0 if many draws carry them and else ∞."""
+    raw = log_weights - logsumexp(log_weights)
+    # Weights that all lie within a factor of 2 have no tail to smooth.
+    if np.ptp(log_weights) <= math.log(2):
+        return raw, 0.0
+    # Discrete parameters give tied weights, and a tail that is fitted to ties misleads. The fit takes its scale from
+    # the lowest quarter of the tail, so that must not be flat.
+    tail = np.sort(raw)[-math.ceil(min(3 * math.sqrt(len(raw) / relative_ess), len(raw) / 5)) - 1 :]
+    if len(np.unique(tail)) >= _FEWEST_TAIL_VALUES and tail[len(tail) // 4] > tail[0]:
+        with np.errstate(all="ignore"), suppress(ValueError):
+            smoothed, k = array_stats.psislw(-log_weights, r_eff=relative_ess)
+            if not np.isnan(smoothed).any() and not np.isnan(k):
+                return smoothed, float(k)
+    effective = relative_ess / np.exp(2 * raw).sum()
+    return raw, 0.0 if effective >= FEWEST_EFFECTIVE_DRAWS else math.inf
