@@ -13,6 +13,7 @@ from rsa_pyro.cli.options import (
     pairs,
     seed_option,
     settings_from,
+    skip_empty_option,
     vary_option,
 )
 
@@ -20,6 +21,7 @@ from rsa_pyro.cli.options import (
 @click.command()
 @model_options
 @vary_option
+@skip_empty_option
 @click.option(
     "--sampler",
     type=click.Choice(["auto", "smc", "hmc", "nuts", "svi"]),
@@ -129,6 +131,7 @@ def predict(
     TRIALS has the format of the fitted data, without the responses.
     """
     _require_apart(out, folder)
+    from rsa_pyro.data.text import counted
     from rsa_pyro.report.folder import results_folder, write_csv
     from rsa_pyro.report.terminal import print_table, say
     from rsa_pyro.suite.lookup import blaming, reopen
@@ -143,7 +146,7 @@ def predict(
             write_csv(predictions, staged / "predictions.csv")
     print_table(predictions.head(40) if out else predictions, title="Expected responses, with 95% credible intervals")
     if out:
-        say(f"All {len(predictions):,} predictions: {out / 'predictions.csv'}")
+        say(f"{counted(len(predictions), 'prediction')} in all: {out / 'predictions.csv'}")
 
 
 def _require_apart(out: Path | None, *fits: Path) -> None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rsa_pyro.options import LARGEST_SEED
+
 if TYPE_CHECKING:
     from rsa_pyro.suite.lookup import Settings
 
@@ -63,10 +65,13 @@ def out_folder(help: str = "Folder for the results.", *, required: bool = True) 
 
 
 seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="S", help="The same seed gives the same result."
+    "--seed", type=click.IntRange(0, LARGEST_SEED), default=0, metavar="S", help="The same seed gives the same result."
 )
 column_option = pairs("--column", "columns", "NAME=COLUMN", "The table's own name for a column. Repeatable.")
 vary_option = pairs("--vary", "vary", "NAME=COLUMN", "Let a parameter differ, as in alpha=participant. Repeatable.")
+skip_empty_option = click.option(
+    "--skip-empty", is_flag=True, help="Leave out trials with no response, such as timeouts, and say how many."
+)
 model_options = stacked(
     click.argument("model"),
     click.argument("data", required=False),
@@ -92,4 +97,5 @@ def settings_from(asked: dict[str, Any]) -> "Settings":
     from rsa_pyro.suite.lookup import Settings
 
     shortcuts = {name: value for name in ("cost", "depth") if (value := asked.pop(name)) not in (None, {})}
+    shortcuts |= {"skip_empty": True} if asked.pop("skip_empty", False) else {}
     return Settings(**asked | {"options": asked["options"] | shortcuts})

@@ -1,14 +1,14 @@
 """Read a column of text as numbers, with a decimal point or comma, and refuse what could mean two things."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from math import nan
 
 import numpy as np
 import pandas as pd
 
 from rsa_pyro.data.location import locate, source_name
-from rsa_pyro.data.text import clean
+from rsa_pyro.data.text import clean, name_key
 from rsa_pyro.errors import InputError, suggest
 
 _UNGROUPED = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
@@ -37,9 +37,26 @@ def refuse(frame: pd.DataFrame, column: Hashable, is_wrong: np.ndarray | pd.Seri
     """If any row is wrong, raise for the first: `trials.csv, row 7, column 'count': 'many' <complaint>`."""
     if len(wrong := np.flatnonzero(is_wrong)):
         value = frame[column].iloc[wrong[0]]
-        shown = "an empty cell" if pd.isna(value) or value == "" else repr(str(value)[:80])
+        shown = "an empty cell" if pd.isna(value) or value == "" else repr(_as_written(value)[:80])
         others = f" ({len(wrong):,} rows have this fault.)" if len(wrong) > 1 else ""
         raise InputError(f"{locate(frame, frame.index[wrong[0]])}, column {column!r}: {shown} {complaint}{others}")
+
+
+def _as_written(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def is_missing(cells: pd.Series, words: Collection[str] = ()) -> np.ndarray:
+    """Which cells are empty, or say so as exports do (`NA`, `null`). `words` mean themselves, as "none" may."""
+    if cells.dtype.kind in "biuf":
+        return cells.isna().to_numpy()
+    try:
+        codes, distinct = pd.factorize(cells)
+    except TypeError:  # Cells that are sets or lists.
+        codes, distinct = pd.factorize(cells.map(str, na_action="ignore"))
+    marks = _MISSING - set(map(name_key, words))
+    # A missing value has the code -1, which picks the last.
+    return np.array([*(name_key(cell) in marks for cell in distinct), True])[codes]
 
 
 def _parse(frame: pd.DataFrame, column: Hashable, *, missing: bool, whole: bool) -> pd.Series:
@@ -48,7 +65,6 @@ def _parse(frame: pd.DataFrame, column: Hashable, *, missing: bool, whole: bool)
     cells = frame[column]
     if cells.dtype.kind in "biuf":
         numbers = cells.to_numpy(dtype=float, na_value=nan)
-        is_missing = np.isnan(numbers)
     else:
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         values = np.asarray(distinct, dtype=object)
@@ -61,8 +77,9 @@ def _parse(frame: pd.DataFrame, column: Hashable, *, missing: bool, whole: bool)
         complaint = "could have decimals or thousands. Drop a thousands mark, or give decimals a fourth digit."
         refuse(frame, column, is_ambiguous[codes], complaint)
         numbers = parsed[codes]
-        is_missing = np.array([text.casefold() in _MISSING for text in texts], dtype=bool)[codes]
-    is_wrong = ~np.isfinite(numbers) & ~(is_missing & missing)
+    is_wrong = ~np.isfinite(numbers)
+    if missing and is_wrong.any():
+        is_wrong &= ~is_missing(cells)
     refuse(frame, column, is_wrong, "is not a finite number. Correct it, or remove the row.")
     return pd.Series(numbers, index=frame.index, name=column)
 

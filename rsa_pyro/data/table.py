@@ -12,11 +12,21 @@ import pandas as pd
 from rsa_pyro.data.body import categorical, read_body, without_rows, without_survey_headers
 from rsa_pyro.data.files import open_sheet
 from rsa_pyro.data.location import ROW, locate, source_name
-from rsa_pyro.data.numbers import as_counts, as_numbers, refuse
+from rsa_pyro.data.numbers import as_counts, as_numbers, is_missing, refuse
 from rsa_pyro.data.text import clean, name_key
 from rsa_pyro.errors import InputError, suggest
 
-__all__ = ["TableSource", "as_counts", "as_numbers", "find_column", "locate", "read_table", "refuse", "source_name"]
+__all__ = [
+    "TableSource",
+    "as_counts",
+    "as_numbers",
+    "find_column",
+    "is_missing",
+    "locate",
+    "read_table",
+    "refuse",
+    "source_name",
+]
 
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
 

@@ -173,6 +173,11 @@ class Slider(Rating):
         if not self.low < self.high:
             raise ModelError(f"A scale's limits must be (lowest, highest), not {limits}.")
 
+    @property
+    def measure(self) -> str:
+        """The density is per length of the slider."""
+        return self.quantity + ("" if (self.low, self.high) == (0, 1) else f" from {self.low:g} to {self.high:g}")
+
     def prepare(self, prediction: Table, lapse: Any, site: str) -> tuple[Table, None]:
         position = _probability(prediction, ".at(variable=label), or average with .mean(variable)", site)
         return position if lapse is None else (1 - _lapse(lapse)) * position + _lapse(lapse) / 2, None
@@ -181,14 +186,12 @@ class Slider(Rating):
         numbers = super().read(frame, column)
         complaint = f"is not between {self.low:g} and {self.high:g}. Correct it, or give the slider its limits."
         refuse(frame, column, (numbers < self.low) | (numbers > self.high), complaint)
-        return (numbers - self.low) / (self.high - self.low)
-
-    def as_cell(self, responses: np.ndarray) -> np.ndarray:
-        return self.low + responses * (self.high - self.low)
+        return numbers
 
     def statistics(self, responses: np.ndarray, present: np.ndarray) -> np.ndarray:
-        inside = (responses > 0) & (responses < 1)
-        return np.stack([responses == 0, responses == 1, inside, inside * responses, inside * responses**2])
+        shares = (responses - self.low) / (self.high - self.low)
+        inside = (shares > 0) & (shares < 1)
+        return np.stack([shares == 0, shares == 1, inside, inside * shares, inside * shares**2])
 
     def terms(self, values: Tensors, present: Tensor) -> Tensors:
         mean, noise = values["prediction"], values["noise"]
@@ -207,14 +210,15 @@ class Slider(Rating):
             z = (values["prediction"] - over) / values["noise"]
             return values["noise"] * (z * ndtr(z) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
 
-        return mean_excess(0) - mean_excess(1)
+        return self.low + (self.high - self.low) * (mean_excess(0) - mean_excess(1))
 
     def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(values["prediction"], values["noise"]).clip(0, 1)
+        shares = rng.normal(values["prediction"], values["noise"])
+        return (self.low + (self.high - self.low) * shares).clip(self.low, self.high)
 
 
 class Likert(Slider):
-    """A rating in whole steps: a slider's position, rounded to the nearest point. Its means are in points."""
+    """A rating in whole steps: a slider's position, rounded to the nearest point."""
 
     quantity = "mean rating"
 
@@ -224,6 +228,10 @@ class Likert(Slider):
             raise ModelError(f"A Likert scale's limits must be whole numbers, not {limits}.")
         self.points = np.arange(self.low, self.high + 1, dtype=float)
         self.step = 1 / (self.high - self.low)
+
+    @property
+    def measure(self) -> str:
+        return self.quantity
 
     def read(self, frame: pd.DataFrame, column: Hashable) -> np.ndarray:
         numbers = as_numbers(frame, column).to_numpy()
@@ -255,7 +263,7 @@ class Likert(Slider):
         return sum(chances_above, np.array(self.low))
 
     def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
-        return self.low + (super().sample(values, rng) / self.step).round()
+        return super().sample(values, rng).round()
 
 
 class Allocation(Numeric):

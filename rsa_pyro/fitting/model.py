@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
 
-from rsa_pyro.data.table import TableSource, find_column, read_table, source_name
+from rsa_pyro.data.table import TableSource, as_numbers, find_column, read_table, source_name
 from rsa_pyro.errors import InputError, ModelError, suggest
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
+from rsa_pyro.options import require_choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,6 +42,8 @@ class Columns:
     """The columns that trials to be predicted may lack."""
     needed: bool = True
     """Whether the table must be given."""
+    gaps: tuple[str, ...] = ()
+    """Those of the `numbers` that may have empty cells, which become NaN."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,22 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Model:
-    """Base of the ready-made models. Subclass it as a frozen dataclass whose fields are the options."""
+    """Base of the ready-made models. Subclass it as a frozen dataclass whose fields are the options.
+
+    Args:
+        skip_empty: leave out trials with no response, and count them in the fit's notes. Pass it on to `observe`.
+    """
+
+    skip_empty: bool = field(default=False, kw_only=True)
 
     name: ClassVar[str]
     tables: ClassVar[Mapping[str, Columns]] = {TRIALS: Columns()}
     """The input tables. A single table is taken as the first."""
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """The options that make each named rival. The first is the default."""
+
+    def __post_init__(self) -> None:
+        require_choice("skip_empty", self.skip_empty, (False, True))
 
     def prepare(self, **tables: pd.DataFrame) -> Callable[[], Any]:
         """Tabulate what the data fix, and return the Pyro program."""
@@ -108,10 +120,6 @@ class Model:
         for name in options.keys() - set(known):
             raise InputError(f"{cls.name} has no option {name!r}. {suggest(name, known) if known else ''}".strip())
         return cls(**options)
-
-    def require_option(self, name: str, *allowed: Any) -> None:
-        if (value := getattr(self, name)) not in allowed:
-            raise InputError(f"{self.name}: {name} cannot be {value!r}. {suggest(value, allowed)}")
 
     def __call__(self, data: Data) -> Any:
         """Run as an ordinary Pyro model. To run it many times, `prepare` once."""
@@ -249,11 +257,15 @@ def _read(source: TableSource, layout: Columns, columns: Mapping[str, str], *, n
         present = read_table(source, sheet=sheet)
         columns = {ours: theirs for ours, theirs in columns.items() if find_column(present, theirs) is not None}
     unanswered = layout.answers if new else ()
-    return read_table(
+    numbers = [name for name in layout.numbers if name not in unanswered]
+    frame = read_table(
         source,
         columns=columns,
         sheet=sheet,
         required=[name for name in layout.required if name not in unanswered],
-        optional=[*layout.optional, *unanswered, COUNT, PARTICIPANT],
-        numbers=[name for name in layout.numbers if name not in unanswered],
+        optional=[*layout.optional, *unanswered, *numbers, COUNT, PARTICIPANT],
     )
+    for name in numbers:
+        if name in frame:
+            frame[name] = as_numbers(frame, name, missing=name in layout.gaps).to_numpy()
+    return frame

@@ -205,6 +205,7 @@ def observe(
     trial: str | Sequence[str] = (),
     latent: Conditional | None = None,
     per: str | Sequence[str] = (),
+    skip_empty: bool = False,
 ) -> None:
     """Score `trials` against a prediction, as one Pyro factor. Columns are matched with variables by name.
 
@@ -221,6 +222,7 @@ def observe(
         latent: a distribution over a variable that the prediction depends on. One value is shared by all trials
             with the same conditions of `latent` and the same `per` columns, and is summed out.
         per: see `latent`.
+        skip_empty: leave out trials with no response, such as timeouts, and count them in the fit's notes.
     """
     if not isinstance(trials, pd.DataFrame):
         raise ModelError(f"{name}: the trials must be a DataFrame, not a {type(trials).__name__}. Use read_table.")
@@ -238,8 +240,8 @@ def observe(
             raise ModelError(f"{name}: the likelihood's parameters cannot vary with the response, {option.name!r}.")
         given = tuple(v for v in axes.union(*(table.variables for table in tables)) if v not in (option, hidden))
         by = [column for column in reading.by if find_column(trials, column) is not None]
-        layout = Layout(name, likelihood, given, option, dict(columns or {}), _names(trial), group, by)
-        responses = read_responses(reading.select(name, trials), layout, answered=reading.answered)
+        layout = Layout(name, likelihood, given, option, dict(columns or {}), _names(trial), group, by, skip_empty)
+        responses = read_responses(reading.select(name, trials), layout, note, answered=reading.answered)
         reading.designs[name] = None if responses is None else Design(responses, answered=reading.answered)
     if (design := reading.designs[name]) is not None:
         observation = Observation(design, likelihood, source, prediction, latent, lapse)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from rsa_pyro.core.axes import Axes
 from rsa_pyro.core.variable import Variable, show
-from rsa_pyro.data.table import as_counts, find_column, locate, refuse, source_name
+from rsa_pyro.data.table import as_counts, find_column, is_missing, locate, refuse, source_name
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import distinct, factorize, label_positions, label_texts, named_values
 from rsa_pyro.fitting.likelihoods import Allocation, Choice, Likelihood, Numeric
+from rsa_pyro.fitting.skipping import without_empty
 
 COUNT = "count"
 PARTICIPANT = "participant"
@@ -35,6 +36,7 @@ class Layout:
     """Variables or columns within which a latent is shared."""
     by: Sequence[str] = ()
     """Further columns that split conditions."""
+    skip_empty: bool = False
 
     def find(self, frame: pd.DataFrame, *names: str) -> Hashable | None:
         """The first of these that the table has. One that was mapped to a column must be there."""
@@ -104,7 +106,9 @@ class Responses:
         return first + (f" (and {is_wrong.sum() - 1:,} more)" if is_wrong.sum() > 1 else "")
 
 
-def read_responses(frame: pd.DataFrame, layout: Layout, *, answered: bool = True) -> Responses | None:
+def read_responses(
+    frame: pd.DataFrame, layout: Layout, note: Callable[[str], None], *, answered: bool = True
+) -> Responses | None:
     """Match columns with variables. Unless `answered`, only the conditions are read. None if there is no trial."""
     if not len(frame):
         return None
@@ -121,13 +125,15 @@ def read_responses(frame: pd.DataFrame, layout: Layout, *, answered: bool = True
     values: np.ndarray = np.zeros(len(frame), dtype=np.int64)
     weight = np.ones(len(frame), dtype=np.int64)
     if answered:
+        if len(filled := _filled(frame, layout, positions, keys, note)) < len(frame):
+            return read_responses(filled, layout, note)
         trial_of_row, first_row, values, columns = _answers(frame, layout, positions, keys)
         if (count := layout.count_column(frame)) is not None and count not in columns:
             weight = as_counts(frame, count).to_numpy()
             refuse(frame, count, weight != weight[first_row][trial_of_row], "differs from the rest of its trial.")
     counted = weight[first_row] > 0
     if not counted.all():
-        return read_responses(frame[counted[trial_of_row]], layout)
+        return read_responses(frame[counted[trial_of_row]], layout, note)
 
     condition_of_trial, example = distinct(*(key[first_row] for key in keys.values()), size=len(first_row))
     row = first_row[example]
@@ -164,6 +170,31 @@ def _sorted_codes(frame: pd.DataFrame, column: pd.Series) -> np.ndarray:
     refuse(frame, column.name, column.isna() | (column == ""), "does not say which group the row is in. Fill it in.")
     codes, cells = factorize(column)
     return pd.factorize(np.array([show(cell) for cell in cells], dtype=object), sort=True)[0][codes]
+
+
+def _filled(
+    frame: pd.DataFrame,
+    layout: Layout,
+    positions: Mapping[Variable, np.ndarray],
+    keys: Mapping[str, np.ndarray],
+    note: Callable[[str], None],
+) -> pd.DataFrame:
+    likelihood, option, trial_of_row = layout.likelihood, layout.option, None
+    if isinstance(likelihood, Choice) and option:
+        column = _choice_column(frame, layout, option)
+        empty = {column: is_missing(frame[column], [show(value) for value in option.values])}
+    elif option and layout.find(frame, option.name) is None:
+        columns = _option_columns(frame, layout, option, _contexts(option, positions))
+        empty = {column: is_missing(frame[column]) & (slots >= 0) for column, slots in columns}
+    else:
+        column = layout.need(frame, "response")
+        empty = {column: is_missing(frame[column])}
+        if option and empty[column].any():
+            trial_of_row, _ = long_trials(frame, layout, list(keys.values()))
+    count = None if (found := layout.count_column(frame)) in empty else found
+    return without_empty(
+        frame, empty, skip=layout.skip_empty, note=note, owner=layout.site, count=count, trial_of_row=trial_of_row
+    )
 
 
 def _answers(
@@ -223,22 +254,29 @@ def long_trials(frame: pd.DataFrame, layout: Layout, conditions: list[np.ndarray
     return distinct(*(_sorted_codes(frame, frame[column]) for column in identity), *conditions, size=len(frame))
 
 
+def _option_columns(
+    frame: pd.DataFrame, layout: Layout, option: Variable, contexts: np.ndarray | None
+) -> Iterator[tuple[Hashable, np.ndarray]]:
+    """Each option's column, and its position in each row's trial, which is negative where it is not offered."""
+    advice = f"Give a column for each {option.name}, or a row for each with the columns {option.name}, response."
+    for label in option.values:
+        slots = np.array([option.index(label, context) for context in range(len(option.tallies))])
+        slot_of_row = slots[np.zeros(len(frame), dtype=int) if contexts is None else contexts]
+        if (slot_of_row >= 0).any():
+            yield layout.need(frame, show(label), advice), slot_of_row
+
+
 def _wide(
     frame: pd.DataFrame, layout: Layout, likelihood: Allocation, option: Variable, contexts: np.ndarray | None
 ) -> tuple[np.ndarray, list[Hashable]]:
     values = np.zeros((option.size, len(frame)))
     columns = []
-    for label in option.values:
-        slots = np.array([option.index(label, context) for context in range(len(option.tallies))])
-        slot_of_row = slots[np.zeros(len(frame), dtype=int) if contexts is None else contexts]
-        if (offered := slot_of_row >= 0).any():
-            advice = (
-                f"Give a column for each {option.name}, or a row for each with the columns {option.name}, response."
-            )
-            columns.append(column := layout.need(frame, show(label), advice))
-            values[slot_of_row[offered], np.flatnonzero(offered)] = likelihood.read(frame[offered], column)
-            stray = ~offered & frame[column].notna() & ~frame[column].isin(["", "0", 0])
-            refuse(frame, column, stray, "is for an option that this trial lacks. Leave the cell empty.")
+    for column, slot_of_row in _option_columns(frame, layout, option, contexts):
+        columns.append(column)
+        offered = slot_of_row >= 0
+        values[slot_of_row[offered], np.flatnonzero(offered)] = likelihood.read(frame[offered], column)
+        stray = ~offered & frame[column].notna() & ~frame[column].isin(["", "0", 0])
+        refuse(frame, column, stray, "is for an option that this trial lacks. Leave the cell empty.")
     return values, columns
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from importlib.resources import files
 from operator import mul
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,6 +18,7 @@ import pyro.distributions as dist
 import rsa_pyro as rsa
 from rsa_pyro.core.table import as_table
 from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.options import require_choice
 from rsa_pyro.suite.prices import Prices, trial_numbers
 from rsa_pyro.suite.ratings import mean_by
 
@@ -57,6 +58,7 @@ class Hyperbole(rsa.Model):
             _RATER,
             numbers=("utterance", "price", "rating"),
             answers=("price", "rating"),
+            gaps=("rating",),
             needed=False,
         ),
         "affect": rsa.Columns(
@@ -64,10 +66,15 @@ class Hyperbole(rsa.Model):
             _RATER,
             numbers=("utterance", "price", "affect"),
             answers=("affect",),
+            gaps=("affect",),
             needed=False,
         ),
-        "price_prior": rsa.Columns(("item", "price", "rating"), _RATER, ("price", "rating", "rounded"), answers=()),
-        "affect_prior": rsa.Columns(("item", "price", "affect"), numbers=("price", "affect"), answers=()),
+        "price_prior": rsa.Columns(
+            ("item", "price", "rating"), _RATER, ("price", "rating", "rounded"), answers=(), gaps=("rating",)
+        ),
+        "affect_prior": rsa.Columns(
+            ("item", "price", "affect"), numbers=("price", "affect"), answers=(), gaps=("affect",)
+        ),
     }
     variants: ClassVar = {
         "full": {},
@@ -80,6 +87,7 @@ class Hyperbole(rsa.Model):
     }
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.goals, Mapping) or not self.goals:
             raise InputError('Give each goal a weight, as in goals={"price": 1, "affect": 2}.')
         for name, weight in self.goals.items():
@@ -89,8 +97,8 @@ class Hyperbole(rsa.Model):
                 raise InputError(f"The weight of the goal {name!r} must be a positive number, not {weight!r}.")
         if self.flat_affect is not None and not (isinstance(self.flat_affect, float) and 0 < self.flat_affect < 1):
             raise InputError(f"flat_affect must be a probability between 0 and 1, not {self.flat_affect!r}.")
-        self.require_option("flat_prices", False, True)
-        self.require_option("equal_cost", False, True)
+        require_choice("flat_prices", self.flat_prices, (False, True))
+        require_choice("equal_cost", self.equal_cost, (False, True))
 
     @classmethod
     def example(cls) -> rsa.Example:
@@ -103,7 +111,10 @@ class Hyperbole(rsa.Model):
 
     def agents(self, price_prior: Any, affect_prior: Any) -> Agents:
         """The model for these elicited priors, to be queried without any responses."""
-        return Agents(self, Prices(**self.read({"price_prior": price_prior, "affect_prior": affect_prior})))
+        return Agents(self, self._prices(**self.read({"price_prior": price_prior, "affect_prior": affect_prior})))
+
+    def _prices(self, price_prior: pd.DataFrame, affect_prior: pd.DataFrame) -> Prices:
+        return Prices(price_prior, affect_prior, skip_empty=self.skip_empty)
 
     def prepare(  # type: ignore[override]
         self,
@@ -114,8 +125,9 @@ class Hyperbole(rsa.Model):
     ) -> Callable[[], None]:
         if interpretation is None and affect is None:
             raise InputError("hyperbole needs responses to fit: the table 'interpretation', 'affect' or both.")
-        agents = Agents(self, Prices(price_prior, affect_prior))
+        agents = Agents(self, self._prices(price_prior, affect_prior))
         heard = None if interpretation is None else agents.prices.with_rounded(interpretation, "utterance")
+        observe = partial(rsa.observe, skip_empty=self.skip_empty)
 
         def program() -> None:
             ratio = pyro.sample("cost_ratio", dist.LogNormal(0.0, 1.0)) if agents.weighs_cost else 1.0
@@ -125,11 +137,11 @@ class Hyperbole(rsa.Model):
                 sliders = rsa.Sliders(pyro.sample("concentration", dist.LogNormal(2.5, 1.5)), smoothing=self.smoothing)
                 lapse = pyro.sample("lapse", dist.Beta(1.0, 3.0))
                 prices = agents.price_ratings(listener, exponent)
-                rsa.observe("interpretation", prices, heard, sliders, lapse=lapse, columns={"response": "rating"})
+                observe("interpretation", prices, heard, sliders, lapse=lapse, columns={"response": "rating"})
             if affect is not None:
                 slider = rsa.Slider(pyro.sample("noise", dist.LogNormal(-1.5, 1.0)))
                 ratings = agents.affect_ratings(listener, exponent)
-                rsa.observe("affect", ratings, affect, slider, columns={"response": "affect"})
+                observe("affect", ratings, affect, slider, columns={"response": "affect"})
 
         return program
 
@@ -145,7 +157,7 @@ class Hyperbole(rsa.Model):
     def figures(self, fit: rsa.Fit) -> Iterator[tuple[Figure, str]]:
         from rsa_pyro.plots import hyperbole as plots
 
-        prices = Prices(fit.tables["price_prior"], fit.tables["affect_prior"])
+        prices = self._prices(fit.tables["price_prior"], fit.tables["affect_prior"])
         yield plots.plot_priors(prices.to_frame()), "The elicited priors, which the model takes as fixed."
         check = fit.check(by=["item", "utterance", "price"])
         cells = check.cells.join(check.labels.astype({"utterance": float, "price": float}))

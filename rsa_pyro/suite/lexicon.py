@@ -13,6 +13,7 @@ import pyro.distributions as dist
 
 import rsa_pyro as rsa
 from rsa_pyro.data.table import refuse
+from rsa_pyro.options import require_choice, require_count
 from rsa_pyro.suite.displays import Displays, Phrases, by_role, observe_role
 
 if TYPE_CHECKING:
@@ -36,8 +37,9 @@ class InferredLexicon(rsa.Model):
     variants: ClassVar = {"graded": {}, "boolean": {"entries": "boolean"}, "literal": {"depth": 0}}
 
     def __post_init__(self) -> None:
-        self.require_option("entries", "graded", "boolean")
-        self.require_option("depth", *range(11))
+        super().__post_init__()
+        require_choice("entries", self.entries, ("graded", "boolean"))
+        require_count("depth", self.depth, 0, 10)
 
     @classmethod
     def example(cls) -> rsa.Example:
@@ -74,7 +76,7 @@ class InferredLexicon(rsa.Model):
                 if self.entries == "boolean":
                     # Someone who is left with no option guesses.
                     agent = (agent + (1 - agent.possible()) * flat[role]).normalize(*agent.over, name=agent.name)
-                observe_role(role, agent, rows, lapse=lapse)
+                observe_role(role, agent, rows, lapse=lapse, skip_empty=self.skip_empty)
 
         return program
 

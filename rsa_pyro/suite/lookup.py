@@ -78,7 +78,8 @@ def _from_file(path: Path) -> Family:
         if variant not in functions:
             raise InputError(f"{path} has no variant {variant!r}. {suggest(variant, functions)}")
         for option in options:
-            raise InputError(f"A model file takes no options, such as {option!r}. Set that in {path}.")
+            where = f"Pass skip_empty=True to observe in {path}" if option == "skip_empty" else f"Set that in {path}"
+            raise InputError(f"A model file takes no options, such as {option!r}. {where}.")
         chosen = functions[variant]
         return chosen if isinstance(chosen, Model) else FunctionModel(chosen, layout, path.name, statistics)
 

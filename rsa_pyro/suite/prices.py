@@ -12,7 +12,7 @@ from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.labels import distinct, label_positions
 from rsa_pyro.suite.displays import recode
-from rsa_pyro.suite.ratings import mean_by, require_filled, require_shares
+from rsa_pyro.suite.ratings import answered, mean_by, require_filled, require_shares
 
 
 class Prices:
@@ -24,7 +24,7 @@ class Prices:
         expensive: P(affect = 1 | price, item), shared by the prices near one round number.
     """
 
-    def __init__(self, price_prior: pd.DataFrame, affect_prior: pd.DataFrame) -> None:
+    def __init__(self, price_prior: pd.DataFrame, affect_prior: pd.DataFrame, *, skip_empty: bool = False) -> None:
         require_filled(price_prior, "item")
         spellings: dict[str, str] = {}
         items = recode(price_prior["item"], lambda cell: spellings.setdefault(name_key(cell), show(cell)))
@@ -36,6 +36,14 @@ class Prices:
         self.utterance = rsa.Variable("utterance", listed, within=self.item)
         self.affect = rsa.Variable("affect", [0, 1])
 
+        # Where sets of ratings can be told apart, one with a gap goes whole, since it cannot be scaled to sum to 1.
+        in_sets = "participant" in rows or "trial" in rows
+        sets = distinct(trial_numbers(rows), items.codes, size=len(rows))[0] if in_sets else None
+        kept = answered(rows, ["rating"], "price prior", skip=skip_empty, trial_of_row=sets)
+        if len(kept) < len(rows):
+            rated = pd.MultiIndex.from_frame(rows[["item", "price"]]).isin(kept.set_index(["item", "price"]).index)
+            refuse(rows, "price", ~rated, "has no rating left once trials with an empty one are skipped. Add some.")
+        rows, affect_prior = kept, answered(affect_prior, ["affect"], "affect prior", skip=skip_empty)
         ratings = mean_by(rows.assign(rating=_normalised(rows)), ["item", "price"], "rating")
         self.price_prior = rsa.prior(self.price, lambda item, price: ratings.get((item, price), 0), given=self.item)
 

@@ -1,11 +1,28 @@
 """Averaging the norms and elicited priors that some models take as fixed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from rsa_pyro.data.table import as_counts, refuse
+import rsa_pyro as rsa
+from rsa_pyro.data.table import as_counts, is_missing, refuse
+from rsa_pyro.fitting.skipping import without_empty
+
+
+def answered(
+    frame: pd.DataFrame,
+    columns: Sequence[str],
+    owner: str,
+    *,
+    skip: bool,
+    words: Collection[str] = (),
+    trial_of_row: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """Treat empty responses as `observe` does, in rows that the model reads itself."""
+    empty: dict[Hashable, np.ndarray] = {name: is_missing(frame[name], words) for name in columns if name in frame}
+    count = "count" if "count" in frame else None
+    return without_empty(frame, empty, skip=skip, note=rsa.note, owner=owner, count=count, trial_of_row=trial_of_row)
 
 
 def mean_by(frame: pd.DataFrame, keys: Sequence[str], column: str) -> dict:

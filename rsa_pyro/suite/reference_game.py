@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
 from typing import Any, ClassVar
 
@@ -15,13 +16,15 @@ import torch
 
 import rsa_pyro as rsa
 from rsa_pyro.data.table import as_counts
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import label_positions
 from rsa_pyro.fitting.new_trials import is_new
+from rsa_pyro.options import MOST_DEPTH, require_choice, require_count
 from rsa_pyro.suite.displays import Displays, Phrases, by_role, observe_role
+from rsa_pyro.suite.ratings import answered
 
 ROLES = ("speaker", "listener", "salience")
-MOST_DEPTH = 100
 # What an object that nobody picked counts as, so that it stays possible. Other counts are used as they are.
 _UNPICKED = 0.5
 
@@ -58,11 +61,11 @@ class ReferenceGame(rsa.Model):
     }
 
     def __post_init__(self) -> None:
-        if not isinstance(self.depth, int) or not 0 <= self.depth <= MOST_DEPTH:
-            raise InputError(f"The depth must be a whole number from 0 to {MOST_DEPTH}, not {self.depth!r}.")
-        self.require_option("salience", "listener", "both", "none")
-        self.require_option("lapse_in", "response", "speaker")
-        self.require_option("mixture", False, True)
+        super().__post_init__()
+        require_count("depth", self.depth, 0, MOST_DEPTH)
+        require_choice("salience", self.salience, ("listener", "both", "none"))
+        require_choice("lapse_in", self.lapse_in, ("response", "speaker"))
+        require_choice("mixture", self.mixture, (False, True))
         if self.mixture and not self.depth:
             raise InputError("A mixture of depths needs a depth of 1 or more.")
         listed = list(self.cost.values()) if isinstance(self.cost, Mapping) else [None]
@@ -86,7 +89,7 @@ class ReferenceGame(rsa.Model):
         displays = Displays(trials, phrases)
         rows, thing, word = by_role(displays.trials, phrases, ROLES), displays.thing, displays.word
         meaning = rsa.tabulate(lambda word, object: set(word.split()) <= set(object.split()), word, thing)
-        salience = thing if self.salience == "none" else _salience(displays, rows["salience"], rows["listener"])
+        salience = thing if self.salience == "none" else _salience(displays, rows, skip_empty=self.skip_empty)
         charged = {name: _charged(word, name, [phrases(each) for each in words]) for name, words in self.cost.items()}
         literal = rsa.LiteralListener(meaning, hears=word, prior=salience if self.salience == "both" else thing)
 
@@ -96,6 +99,8 @@ class ReferenceGame(rsa.Model):
             rsa.note("The trials name no participant, so the mixture draws a depth of reasoning anew for each trial.")
         elif self.mixture and rows["speaker"]["participant"].isin(rows["listener"]["participant"]).any():
             rsa.note("Some participants both speak and listen. The mixture gives them a depth for each role.")
+
+        observe = partial(observe_role, rows=rows, skip_empty=self.skip_empty)
 
         def agents(depth: int, options: Mapping[str, Any], lapse: Any) -> dict[str, rsa.Conditional]:
             speaker: rsa.Conditional
@@ -123,17 +128,17 @@ class ReferenceGame(rsa.Model):
             levels = {depth: agents(depth, options, lapse) for depth in depths}
             if not self.mixture:
                 for role, agent in levels[self.depth].items():
-                    observe_role(role, agent, rows, lapse=lapse if role == "speaker" or float(guesses) else None)
+                    observe(role, agent, lapse=lapse if role == "speaker" or float(guesses) else None)
                 return
             share = rsa.parameter("share", dist.Dirichlet(torch.ones(depths.size)), depths).normalize(depths)
             for role in levels[0]:
                 agent = rsa.either(depths, {depth: level[role] for depth, level in levels.items()})
                 own = lapse if role == "speaker" else guesses * lapse
                 if personal:
-                    observe_role(role, agent, rows, lapse=own, latent=share, per="participant")
+                    observe(role, agent, lapse=own, latent=share, per="participant")
                 else:
                     mixed = share.expect(rsa.with_lapse(agent, own)).normalize(*agent.over, name=agent.name)
-                    observe_role(role, mixed, rows)
+                    observe(role, mixed)
 
         return program
 
@@ -148,11 +153,12 @@ def _charged(word: rsa.Variable, name: str, words: Sequence[str]) -> rsa.Table:
     return rsa.tabulate(lambda word: sum(part in words for part in {word, *word.split()}), word)
 
 
-def _salience(displays: Displays, picks: pd.DataFrame, listeners: pd.DataFrame) -> rsa.Conditional:
+def _salience(displays: Displays, rows: Mapping[str, pd.DataFrame], *, skip_empty: bool) -> rsa.Conditional:
     """P(object): a display's own weights, or else the share of salience picks among the same objects, or else flat."""
-    thing = displays.thing
+    thing, picks, listeners = displays.thing, rows["salience"], rows["listener"]
     # Among trials to be predicted, a salience row with no response measures nothing.
     picks = picks[~(is_new(picks) & (picks["response"] == "").to_numpy())]
+    picks = answered(picks, ["response"], "salience", skip=skip_empty, words=list(thing))
     counts = as_counts(picks, "count") if "count" in picks else pd.Series(1, index=picks.index)
     label_positions(picks, "response", thing, picks["display"].cat.codes.to_numpy(dtype=int))
     picked: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
@@ -175,8 +181,8 @@ def _salience(displays: Displays, picks: pd.DataFrame, listeners: pd.DataFrame) 
     flat = [own for own in heard if not own.salience and not picked[own.objects].total()]
     if flat and (len(picks) or len(flat) < len(heard)):
         rsa.note(
-            f"Salience was not measured for {len(flat)} of the {len(heard)} displays that listeners saw, such as "
-            f"{'|'.join(flat[0].objects)}. It is flat there."
+            f"Salience was not measured for {len(flat)} of the {counted(len(heard), 'display')} that listeners saw, "
+            f"such as {'|'.join(flat[0].objects)}. It is flat there."
         )
     if any(own.salience for own in measured):
         rsa.note("Some displays have both salience rows and weights in the salience column. The weights are used.")

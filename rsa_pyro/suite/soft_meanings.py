@@ -1,9 +1,11 @@
-"""What soft-reference needs to know of each utterance: its features, its typicality for an object, and its effort."""
+"""What soft-reference needs to know of each utterance: its features and its effort."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from difflib import SequenceMatcher, get_close_matches
+from string import digits
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,13 @@ import rsa_pyro as rsa
 from rsa_pyro.data.table import refuse, source_name
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.suite.displays import Phrases, recode
-from rsa_pyro.suite.ratings import mean_by, require_filled, require_shares
+from rsa_pyro.suite.ratings import mean_by, require_filled
 from rsa_pyro.suite.scenes import Scenes
 
 UNSORTED = "word"
 """The kind of every word, if no table gives their kinds."""
+# One slip in four letters, and fewer than set subordinate apart from superordinate.
+_ALIKE, _MOST_SLIPS = 0.75, 2
 
 
 def word_kinds(scenes: Scenes, features: pd.DataFrame | None) -> dict[str, str]:
@@ -31,8 +35,22 @@ def word_kinds(scenes: Scenes, features: pd.DataFrame | None) -> dict[str, str]:
     listed = dict(zip(names[::-1], kinds[::-1], strict=True))
     clash = np.array([listed[name] != kind for name, kind in zip(names, kinds, strict=True)])
     refuse(features, "feature", clash, "already has another kind. Keep one, or tell the two senses apart.")
-    _require_rows(features, "the feature", words, listed)
+    require_rows(features, "the feature", words, listed)
+    _refuse_misspelled_kinds(scenes, features, kinds, listed)
     return {word: listed[word] for word in words}
+
+
+def _refuse_misspelled_kinds(scenes: Scenes, features: pd.DataFrame, kinds: pd.Series, kind_of: dict[str, str]) -> None:
+    """Each kind gets parameters. Two of like name, as shape and shade, pass if they vary and some object has both."""
+    sizes, things = Counter(kind_of.values()), {thing for _, thing in scenes.pairs}
+    together = {frozenset(kind_of.get(word) for word in thing.split()) for thing in things}
+    for kind in sorted(sizes, key=lambda kind: (sizes[kind], -(kinds == kind).argmax())):
+        for other in lookalikes(kind, sizes):
+            if sizes[kind] == 1 or not any({kind, other} <= each for each in together):
+                complaint = (
+                    f"would be a kind of its own. Did you mean {other!r}? If not, give it a name less like that."
+                )
+                refuse(features, "kind", (kinds == kind).to_numpy(), complaint)
 
 
 def require_features(scenes: Scenes, features: pd.DataFrame | None) -> None:
@@ -76,32 +94,6 @@ class Fidelities:
         return first
 
 
-def rated(scenes: Scenes, norms: pd.DataFrame, phrases: Phrases) -> dict[str, rsa.Table]:
-    """The mean `typicality` of each pair and, if the norms have it, its `truth`. A pair without a row is 0."""
-    require_filled(norms, "utterance", "object")
-    columns = [name for name in ("typicality", "truth") if name in norms]
-    for name in columns:
-        require_shares(norms, name)
-    spelled = norms.assign(**{name: recode(norms[name], phrases) for name in ("utterance", "object")})
-    means = {name: mean_by(spelled, ["utterance", "object"], name) for name in columns}
-    utterances, objects = ({pair[side] for pair in means["typicality"]} for side in (0, 1))
-    _require_rows(norms, "the utterance", scenes.utterance, utterances)
-    _require_rows(norms, "the target", (scene.target for scene in scenes.by_name.values()), objects)
-    if missing := [pair for pair in scenes.pairs if pair not in means["typicality"]]:
-        unrated = sorted({thing for _, thing in missing} - objects)
-        unused = sorted((utterances | objects).difference(*scenes.pairs))
-        rsa.note(
-            f"The norms lack {len(missing):,} of the {len(scenes.pairs):,} pairs of an utterance and an object that "
-            f"occur, such as {missing[0][0]!r} for {missing[0][1]!r}. They count as 0."
-            + (f" These objects have no norms at all: {_listed(unrated)}." if unrated else "")
-            + (f" The norms also name {_listed(unused)}, which no trial has. Check the spelling." if unused else "")
-        )
-    return {
-        name: rsa.tabulate(np.array([mean.get(pair, 0) for pair in scenes.pairs]), scenes.pair)
-        for name, mean in means.items()
-    }
-
-
 def word_counts(scenes: Scenes, kinds: Mapping[str, str]) -> dict[str, list[float]]:
     """For each kind, how many of its words each utterance has. A kind that no choice turns on is left out."""
     counts = {utterance: Counter(kinds[word] for word in utterance.split()) for utterance in scenes.utterance}
@@ -120,21 +112,31 @@ def corpus_efforts(scenes: Scenes, costs: pd.DataFrame, phrases: Phrases) -> dic
     efforts = {}
     for name, column, sign in (("length", "length", 1), ("rarity", "log_frequency", -1)):
         values = sign * pd.Series(mean_by(spelled, ["utterance"], column))
-        _require_rows(costs, "the utterance", scenes.utterance, values.index)
+        require_rows(costs, "the utterance", scenes.utterance, values.index)
         if (spread := values.max() - values.min()) > 0:
             efforts[name] = ((values - values.min()) / spread)[list(scenes.utterance)].tolist()
     return efforts
 
 
-def _listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _require_rows(frame: pd.DataFrame, what: str, needed: Iterable[str], listed: Iterable[str]) -> None:
+def require_rows(frame: pd.DataFrame, what: str, needed: Iterable[str], listed: Iterable[str]) -> None:
     listed = set(listed)
     if missing := sorted(set(needed) - listed):
-        hint = suggest(missing[0], sorted(listed))
+        hint, more = suggest(missing[0], sorted(listed)), f" and {len(missing) - 1:,} more" if missing[1:] else ""
         raise InputError(
-            f"{source_name(frame)} has no row for {what} {_listed(missing, 1)}. "
+            f"{source_name(frame)} has no row for {what} {missing[0]!r}{more}. "
             f"Add a row, or correct the spelling. {hint if hint.endswith('?') else ''}".strip()
         )
+
+
+def lookalikes(word: str, others: Collection[str]) -> list[str]:
+    """Those of which `word` could be a misspelling, nearest first. Names such as dog1 and dog2 are no slips."""
+    stem = word.rstrip(digits)
+    numbered = {other for other in others if stem != word and other != stem == other.rstrip(digits)}
+    alike = get_close_matches(word, set(others) - numbered - {word}, cutoff=_ALIKE)
+    return [other for other in alike if _slips(word, other) <= _MOST_SLIPS]
+
+
+def _slips(word: str, other: str) -> int:
+    return max(len(word), len(other)) - sum(
+        run.size for run in SequenceMatcher(None, word, other).get_matching_blocks()
+    )

@@ -19,7 +19,8 @@ from rsa_pyro.core.axes import locate
 from rsa_pyro.core.table import as_table
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.checks import wilson
-from rsa_pyro.suite import soft_meanings
+from rsa_pyro.options import require_choice
+from rsa_pyro.suite import soft_meanings, soft_norms
 from rsa_pyro.suite.displays import Phrases
 from rsa_pyro.suite.scenes import Scenes
 
@@ -41,12 +42,14 @@ class SoftReference(rsa.Model):
             "corpus" if there is a table of costs, and otherwise "words".
         form: the literal listener is proportional to the "exp" of the meaning, or to the "plain" meaning.
         guessing: whether a share `lapse` of the responses are guesses.
+        unrated: "refuse" a pair of an utterance and an object that the norms lack, or count it as "zero".
     """
 
     semantics: str = "auto"
     cost: str = "auto"
     form: str = "exp"
     guessing: bool = False
+    unrated: str = "refuse"
 
     name = "soft-reference"
     tables: ClassVar = {
@@ -68,10 +71,12 @@ class SoftReference(rsa.Model):
     }
 
     def __post_init__(self) -> None:
-        self.require_option("semantics", "auto", "fidelity", "typicality", "mixed", "boolean")
-        self.require_option("cost", "auto", "words", "corpus", "none")
-        self.require_option("form", "exp", "plain")
-        self.require_option("guessing", False, True)
+        super().__post_init__()
+        require_choice("semantics", self.semantics, ("auto", "fidelity", "typicality", "mixed", "boolean"))
+        require_choice("cost", self.cost, ("auto", "words", "corpus", "none"))
+        require_choice("form", self.form, ("exp", "plain"))
+        require_choice("guessing", self.guessing, (False, True))
+        require_choice("unrated", self.unrated, ("refuse", "zero"))
 
     @classmethod
     def example(cls) -> rsa.Example:
@@ -114,7 +119,8 @@ class SoftReference(rsa.Model):
             ease = reduce(mul, terms).take(in_scenes) if terms else None
             speaker = rsa.Speaker(listener, alpha=alpha, prior=ease, about={"place": 0})
             lapse = pyro.sample("lapse", dist.Beta(1.0, 9.0)) if self.guessing else None
-            rsa.observe("speaker", speaker, scenes.trials, lapse=lapse, columns={"response": "response"})
+            columns = {"response": "response"}
+            rsa.observe("speaker", speaker, scenes.trials, lapse=lapse, columns=columns, skip_empty=self.skip_empty)
 
         return program
 
@@ -127,7 +133,7 @@ class SoftReference(rsa.Model):
         if norms is None and graded:
             raise InputError(f"semantics={semantics} needs the table 'norms', with utterance, object and typicality.")
         uses_norms = norms is not None and (graded or (semantics == "boolean" and "truth" in norms))
-        rated = soft_meanings.rated(scenes, norms, phrases) if uses_norms else {}
+        rated = soft_norms.rated(scenes, norms, phrases, sparse=self.unrated == "zero") if uses_norms else {}
         fixed, fidelities = rated.get("typicality" if semantics == "typicality" else "truth"), None
         if fixed is None:
             soft_meanings.require_features(scenes, features)

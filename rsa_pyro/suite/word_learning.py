@@ -20,6 +20,7 @@ from rsa_pyro.data.memory import require_memory
 from rsa_pyro.data.table import as_counts, refuse
 from rsa_pyro.errors import TooLargeError
 from rsa_pyro.fitting.likelihoods import lapsing
+from rsa_pyro.options import require_count
 from rsa_pyro.suite.displays import Phrases, recode
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class WordLearning(rsa.Model):
     variants: ClassVar = {"pragmatic": {}, "literal": {"depth": 0}}
 
     def __post_init__(self) -> None:
-        self.require_option("depth", *range(11))
+        super().__post_init__()
+        require_count("depth", self.depth, 0, 10)
 
     @classmethod
     def example(cls) -> rsa.Example:
@@ -78,7 +80,7 @@ class WordLearning(rsa.Model):
                 choices.append(choice)
             chosen = rsa.Table(torch.stack(choices), lessons.step, thing, learner)
             picked = lapsing(chosen, lessons.guess, lapse).normalize(thing)
-            rsa.observe("choice", picked, lessons.trials, columns={"response": "response"})
+            rsa.observe("choice", picked, lessons.trials, columns={"response": "response"}, skip_empty=self.skip_empty)
 
         return program
 

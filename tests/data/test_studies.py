@@ -74,9 +74,9 @@ def test_degen2020():
     assert set(study.typicality["response"]) <= set(study.typicality_costs["utterance"])
     assert set(study.typicality["target"]) <= set(study.typicality_norms["object"])
     assert study.typicality.query("response_type == 'color item'").eval("response == target").all()
-    rated = set(zip(study.nominal_norms["utterance"], study.nominal_norms["object"], strict=True))
+    typicality = study.nominal_norms.set_index(["utterance", "object"])["typicality"].to_dict()
     lookups = [
-        (label, distractor) in rated
+        typicality[label, distractor] > 0
         for row in study.nominal.itertuples()
         for label in row.utterances.split("|")
         for distractor in row.objects.split("|")[1:]

@@ -66,11 +66,27 @@ def test_slider_puts_the_tails_on_its_ends():
     fit = fixed_fit(trials, agent.at(price=10), slider)
     assert fit.loo().elpd == pytest.approx(expected)
     censored_mean = b.expect(lambda x: x, lb=0, ub=1) + b.sf(1)
-    assert fit.check().cells["predicted"].iloc[1] == pytest.approx(censored_mean, abs=1e-6)
+    cell = fit.check().cells.iloc[1]
+    assert cell[["observed", "predicted"]].tolist() == pytest.approx([60, 100 * censored_mean], abs=1e-4)
+    assert 0 <= cell["replicated_low"] < cell["predicted"] < cell["replicated_high"] <= 100
+    assert fit.predict(trials.tail(1))["predicted"].item() == pytest.approx(100 * censored_mean)
+    longer = fixed_fit(trials, agent.at(price=10), rsa.Slider(0.3, limits=(0, 200)))
+    with pytest.raises(rsa.InputError, match="different kinds of response"):
+        rsa.compare({"short": fit, "long": longer})
 
 
 WIDE = pd.DataFrame({"item": ["a", "a", "b"], "1": [10, 0, 0], "2.5": [40, 100, 50], "10": [50, 0, 50]})
 LONG = WIDE.reset_index(names="trial").melt(["trial", "item"], var_name="price", value_name="response")
+
+
+@pytest.mark.parametrize(("trials", "column"), [(WIDE, "2.5"), (LONG, "response")], ids=["wide", "long"])
+def test_a_trial_with_a_gap_is_skipped_whole(trials, column):
+    gapped = trials.assign(**{column: trials[column].mask(trials.index == 0)})
+    with pytest.raises(rsa.InputError, match="skip_empty=True"):
+        score(agent, gapped, rsa.Bets(4.0))
+    fit = rsa.fit(lambda trials: rsa.observe("bet", agent, trials, rsa.Bets(4.0), skip_empty=True), gapped)
+    assert fit.log_evidence == pytest.approx(score(agent, WIDE[1:], rsa.Bets(4.0)))
+    assert fit.notes == ["bet: skipped 1 of 3 trials for an empty response; the first is the DataFrame, index 0."]
 
 
 @pytest.mark.parametrize("trials", [WIDE, LONG], ids=["wide", "long"])

@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
 from click.testing import CliRunner
 
@@ -155,17 +156,72 @@ def test_words_of_one_kind_each_count(trials):
 def test_norms_and_corpus_costs_match_the_equations():
     nouns = Nouns(rng := np.random.default_rng(1))
     tables = nouns.tables(NOUN_TRUTH, 15, 10, rng)
-    fit = rsa.fit(SoftReference(), tables, fix=NOUN_TRUTH)
+    fit = rsa.fit(SoftReference(unrated="zero"), tables, fix=NOUN_TRUTH)
     assert fit.log_evidence == pytest.approx(log_likelihood(tables["trials"], lambda o: nouns.speaker(o, NOUN_TRUTH)))
     assert "They count as 0" in fit.notes[0]
     assert "fidelity" not in SoftReference.variants_for(tables)
 
 
-def test_a_misspelled_norm_is_pointed_out():
-    trials = pd.DataFrame({"objects": ["big|small"], "target": "big", "response": "big"})
-    norms = pd.concat([NORMS, pd.DataFrame({"utterance": ["bigg"], "object": "small", "typicality": 0.2})])
-    fit = rsa.fit(SoftReference("typicality"), {"trials": trials, "norms": norms}, fix={"alpha": 1, "sharpness": 1})
-    assert "'bigg', which no trial has" in fit.notes[0]
+@pytest.mark.parametrize(
+    ("rows", "kind", "meant"), [([3], "color", "colour"), ([1], "szie", "size"), ([6], "Patterns", "pattern")]
+)
+def test_a_misspelled_kind_is_refused(trials, rows, kind, meant):
+    features = FEATURES.copy()
+    features.loc[rows, "kind"] = kind
+    with pytest.raises(rsa.InputError, match=rf"index {rows[0]}, column 'kind': '{kind}'.*Did you mean '{meant}'"):
+        SoftReference()({"trials": trials, "features": features})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"big": "shape", "small": "shape", "plain": "shade", "dotted": "shade"},
+        {"red": "colour1", "blue": "colour2", "green": "colour3"},
+        {"big": "subordinate", "small": "superordinate"},
+    ],
+)
+def test_kinds_may_have_like_names(trials, names):
+    features = pd.DataFrame((KIND | names).items(), columns=["feature", "kind"])
+    trace = pyro.poutine.trace(SoftReference()).get_trace({"trials": trials, "features": features})
+    assert {f"fidelity_{kind}" for kind in names.values()} <= set(trace.nodes)
+
+
+PETS = pd.DataFrame({"objects": ["poodle|tabby", "tabby|poodle"], "target": ["poodle", "tabby"], "response": "poodle"})
+PET_NORMS = pd.DataFrame(itertools.product(["poodle", "tabby"], repeat=2), columns=["utterance", "object"])
+PET_NORMS["typicality"] = [0.9, 0.2, 0.1, 0.8]
+
+
+def fit_pets(norms, trials=PETS, **options):
+    model = SoftReference("typicality", **options)
+    return rsa.fit(model, {"trials": trials, "norms": norms}, fix={"alpha": 1, "sharpness": 1})
+
+
+@pytest.mark.parametrize("options", [{}, {"unrated": "zero"}])
+@pytest.mark.parametrize("raters", [1, 3])
+@pytest.mark.parametrize(("column", "typo", "meant"), [("utterance", "podle", "poodle"), ("object", "taby", "tabby")])
+def test_a_misspelled_norm_is_refused(options, raters, column, typo, meant):
+    norms = pd.concat([PET_NORMS] * raters, ignore_index=True)
+    norms.loc[1, column] = typo
+    with pytest.raises(rsa.InputError, match=rf"index 1, column '{column}': '{typo}'.*Did you mean '{meant}'"):
+        fit_pets(norms, **options)
+
+
+def test_a_misspelled_distractor_is_refused():
+    trials = PETS.assign(objects=["poodle|tabby", "tabby|podle"], utterances="poodle|tabby")
+    with pytest.raises(rsa.InputError, match=r"index 1, column 'objects'.*Did you mean 'poodle'"):
+        fit_pets(PET_NORMS, trials, unrated="zero")
+
+
+def test_an_unrated_pair_is_zero_only_on_request():
+    with pytest.raises(rsa.InputError, match=r"index 0: .*'poodle' for 'tabby'.*unrated=zero"):
+        fit_pets(PET_NORMS.drop(1))
+    zero = fit_pets(PET_NORMS.assign(typicality=[0.9, 0, 0.1, 0.8]))
+    assert fit_pets(PET_NORMS.drop(1), unrated="zero").log_evidence == pytest.approx(zero.log_evidence)
+
+
+def test_norms_may_cover_more_than_the_trials():
+    fit = fit_pets(pd.concat([PET_NORMS, PET_NORMS.assign(object="noodle")]))
+    assert (fit.log_evidence, fit.notes) == (fit_pets(PET_NORMS).log_evidence, [])
 
 
 def test_spelling_and_order_do_not_matter(trials, fixed_fit):
@@ -243,7 +299,7 @@ def test_recovers_three_fidelities_and_costs():
 @pytest.mark.slow
 def test_recovers_the_choice_of_nouns():
     nouns = Nouns(rng := np.random.default_rng(3))
-    assert_recovers(rsa.fit(SoftReference(), nouns.tables(NOUN_TRUTH, 80, 100, rng)), NOUN_TRUTH)
+    assert_recovers(rsa.fit(SoftReference(unrated="zero"), nouns.tables(NOUN_TRUTH, 80, 100, rng)), NOUN_TRUTH)
 
 
 @pytest.mark.slow

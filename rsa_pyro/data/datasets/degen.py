@@ -27,7 +27,8 @@ class Degen2020:
         typicality_costs: the `length` and `log_frequency` of each `utterance`.
         nominal: Experiment 3. `utterances` holds the target's sub, basic and super label.
         nominal_labels: the `utterance` for each `object` at each `level`.
-        nominal_norms: `typicality` and Boolean `truth` by `utterance` and `object`. A pair that is not listed is 0.
+        nominal_norms: `typicality` and Boolean `truth` by `utterance` and `object`. As in the authors' model,
+            a pair that they did not have rated is 0.
         nominal_costs: as `typicality_costs`.
     """
 
@@ -51,14 +52,17 @@ def degen2020() -> Degen2020:
     typical = _nested("nominal-meanings.json", "utterance", "object", "typicality")
     true = _nested("nominal-meanings-truth-conditional.json", "utterance", "object", "truth")
     noun_costs = _costs("cost_exp3.csv")
+    nominal, rated = _nominal(labels), typical.merge(true, how="outer")
+    objects = sorted({*rated["object"], *nominal["objects"].str.split("|").explode()})
+    pairs = pd.MultiIndex.from_product([rated["utterance"].unique(), objects], names=["utterance", "object"])
     return Degen2020(
         colour_size=_colour_size(),
         typicality=_typicality(),
         typicality_norms=_nested("typicality-meanings.json", "utterance", "object", "typicality"),
         typicality_costs=_costs("cost_exp2.csv"),
-        nominal=_nominal(labels),
+        nominal=nominal,
         nominal_labels=labels,
-        nominal_norms=typical.merge(true, how="outer").fillna(0),
+        nominal_norms=rated.set_index(["utterance", "object"]).reindex(pairs).fillna(0).reset_index(),
         # Only this file holds raw frequencies.
         nominal_costs=noun_costs.assign(log_frequency=np.log(noun_costs["log_frequency"])),
     )

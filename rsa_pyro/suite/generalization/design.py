@@ -9,7 +9,7 @@ import pandas as pd
 
 import rsa_pyro as rsa
 from rsa_pyro.core.variable import Lookup, show
-from rsa_pyro.data.table import refuse, source_name
+from rsa_pyro.data.table import is_missing, refuse, source_name
 from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import distinct, label_positions
@@ -17,14 +17,16 @@ from rsa_pyro.fitting.likelihoods import ANSWER
 from rsa_pyro.fitting.new_trials import only_fitted
 from rsa_pyro.suite.generalization.ratings import log_rate
 from rsa_pyro.suite.generalization.scales import LOG_RATE, PREVALENCE, Scale
+from rsa_pyro.suite.ratings import answered
 
 SENTENCE = "sentence"
+RATINGS = ("prevalence", "share", "rate")
 CASE = "(case)"
 """The column that is added to say which of `Cases` a row is about."""
 
 
 def scale_of(priors: pd.DataFrame) -> Scale:
-    present = {"prevalence", "share", "rate"} & set(priors.columns)
+    present = set(RATINGS) & set(priors.columns)
     if present not in ({"prevalence"}, {"share", "rate"}):
         raise InputError(
             f"{source_name(priors)} needs either the column 'prevalence' (generics and causals) or both 'share' and "
@@ -42,6 +44,11 @@ def checked(frame: pd.DataFrame, *, percent: bool) -> pd.DataFrame:
     for name in shares:
         refuse(frame, name, (frame[name] < 0) | (frame[name] > whole), f"is not between 0 and {whole}. {advice}")
     return frame.assign(**{name: frame[name] / whole for name in shares})
+
+
+def checked_priors(priors: pd.DataFrame, *, percent: bool, skip_empty: bool) -> pd.DataFrame:
+    """Ratings to be skipped go here, before they are averaged. Otherwise `observe` refuses them, unless in a design."""
+    return checked(answered(priors, RATINGS, "ratings", skip=True) if skip_empty else priors, percent=percent)
 
 
 def spelled(frame: pd.DataFrame, column: str) -> np.ndarray:
@@ -107,7 +114,7 @@ class Cases:
             trials = only_fitted(self.site, self.trials[scale.positions(self.level)[self.of_trial] == 0])
             trials = trials[_counts(trials) > 0]
             complaint = "endorses a sentence at the bottom of the scale, where it is false. Set the option lapse=true."
-            if len(trials):
+            if len(trials) and len(trials := trials[~is_missing(trials["response"])]):
                 refuse(trials, "response", rsa.YesNo().read(trials, "response", ANSWER, None) == 1, complaint)
 
     def cue(self) -> rsa.Table:

@@ -20,6 +20,7 @@ from rsa_pyro.core.variable import Lookup
 from rsa_pyro.data.table import as_counts, as_numbers
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data, Tables
+from rsa_pyro.options import require_choice
 from rsa_pyro.suite.generalization import agents, design, results
 from rsa_pyro.suite.generalization.design import CASE, Cases
 from rsa_pyro.suite.generalization.ratings import ClippedShare, Prevalence, Rate, Share
@@ -75,7 +76,13 @@ class Generalization(rsa.Model):
         "trials": rsa.Columns(
             ("property", "response"), ("category", "prevalence", "rate", "cue", "sentence", "participant"), needed=False
         ),
-        "priors": rsa.Columns(("property",), ("category", "group", "participant"), ("prevalence", "share", "rate")),
+        "priors": rsa.Columns(
+            ("property",),
+            ("category", "group", "participant"),
+            design.RATINGS,
+            answers=design.RATINGS,
+            gaps=design.RATINGS,
+        ),
     }
     variants: ClassVar = {
         "uncertain": {},
@@ -85,10 +92,11 @@ class Generalization(rsa.Model):
     }
 
     def __post_init__(self) -> None:
-        self.require_option("semantics", "uncertain", "fixed", "regression")
-        self.require_option("share", "latent", "mean")
+        super().__post_init__()
+        require_choice("semantics", self.semantics, ("uncertain", "fixed", "regression"))
+        require_choice("share", self.share, ("latent", "mean"))
         for name in ("cut", "lapse", "cue", "percent"):
-            self.require_option(name, False, True)
+            require_choice(name, getattr(self, name), (False, True))
         if self.margin is not None and not (isinstance(self.margin, Real) and 1e-12 <= self.margin < 0.5):
             raise InputError(f"The margin must be a small positive number, such as 0.01, not {self.margin!r}.")
 
@@ -112,7 +120,7 @@ class Generalization(rsa.Model):
     def read(self, data: Data, columns: Mapping[str, str] | None = None, *, new: bool = False) -> Tables:
         tables = super().read(data, columns, new=new)
         for frame in tables.values():
-            for name in {"prevalence", "rate", "cue"} & set(frame.columns):
+            for name in {*design.RATINGS, "cue"} & set(frame.columns):
                 frame[name] = as_numbers(frame, name, missing=True).to_numpy()
             if "count" in frame:
                 frame["count"] = as_counts(frame, "count").to_numpy()
@@ -120,8 +128,8 @@ class Generalization(rsa.Model):
 
     def prepare(self, priors: pd.DataFrame, trials: pd.DataFrame | None = None) -> Callable[[], rsa.Conditional]:  # type: ignore[override]
         """The program returns the prior of each property."""
+        priors = design.checked_priors(priors, percent=self.percent, skip_empty=self.skip_empty)
         scale, properties = design.scale_of(priors), design.properties_of(priors)
-        priors = design.checked(priors, percent=self.percent)
         margin = self.margin or (0.01 if scale is PREVALENCE else 0.0001)
         if scale is PREVALENCE:
             elicit = partial(_elicit_prevalences, priors, properties, margin)
@@ -169,7 +177,7 @@ class Generalization(rsa.Model):
             else:
                 bins = Lookup((cases.variable,), scale.midpoints[scale.positions(cases.level)].astype(object))
                 speaker = agents.speaker(listener, alpha, property=cases.properties, **{scale.name: bins})
-            _observe(cases, speaker, lapse, referent)
+            self._observe(cases, speaker, lapse, referent)
 
         return endorse
 
@@ -184,11 +192,11 @@ class Generalization(rsa.Model):
         def endorse(cases: Cases, referent: rsa.Conditional | None) -> None:
             speaker = _speaking(by_side.at(property=cases.properties))
             if referent is not None:
-                _observe(cases, speaker, lapse, agents.sides(referent, lowest_true))
+                self._observe(cases, speaker, lapse, agents.sides(referent, lowest_true))
                 return
             stated = rsa.Table(np.eye(scale.state.size)[scale.positions(cases.level)], cases.variable, scale.state)
             side = agents.sides(scale.distribution(stated), lowest_true)
-            _observe(cases, _speaking(side.expect(speaker)), lapse, None)
+            self._observe(cases, _speaking(side.expect(speaker)), lapse, None)
 
         return endorse
 
@@ -205,9 +213,14 @@ class Generalization(rsa.Model):
                 # A referent with one value makes the sentence what is left out, as it is for the other semantics.
                 referent = rsa.prior(_MEAN_RATING, lambda sentence: 1, given=cases.variable)
                 weights = weights * referent
-            _observe(cases, weights.normalize(agents.UTTERANCE), lapse, referent)
+            self._observe(cases, weights.normalize(agents.UTTERANCE), lapse, referent)
 
         return endorse
+
+    def _observe(self, cases: Cases, speaker: rsa.Conditional, lapse: Any, referent: rsa.Conditional | None) -> None:
+        likelihood, columns = rsa.YesNo(agents.GENERALIZATION), {cases.variable.name: CASE, "response": "response"}
+        options = {"lapse": lapse, "columns": columns, "latent": referent, "skip_empty": self.skip_empty}
+        rsa.observe(cases.site, speaker, cases.trials, likelihood, **options)
 
     def figures(self, fit: rsa.Fit) -> Iterator[tuple[Figure, str]]:
         return results.figures(fit)
@@ -219,11 +232,6 @@ def _alpha() -> torch.Tensor:
 
 def _speaking(probabilities: rsa.Table) -> rsa.Conditional:
     return rsa.Conditional(probabilities, (agents.UTTERANCE,), "S1", normalized=True)
-
-
-def _observe(cases: Cases, speaker: rsa.Conditional, lapse: Any, referent: rsa.Conditional | None) -> None:
-    likelihood, columns = rsa.YesNo(agents.GENERALIZATION), {cases.variable.name: CASE, "response": "response"}
-    rsa.observe(cases.site, speaker, cases.trials, likelihood, lapse=lapse, columns=columns, latent=referent)
 
 
 def _beta_parameters(name: str, *variables: rsa.Variable) -> tuple[rsa.Table, rsa.Table]:

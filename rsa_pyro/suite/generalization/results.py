@@ -39,7 +39,9 @@ def beliefs(fit: rsa.Fit) -> pd.DataFrame:
     if fit.info["model"] != "generalization" or (problem := fit.problem) is None:
         raise InputError("This needs a fit of Generalization with its model. Open a saved one as load(path, model).")
     options = fit.info["options"]
-    priors = design.checked(problem.tables["priors"], percent=options["percent"])
+    priors = design.checked_priors(
+        problem.tables["priors"], percent=options["percent"], skip_empty=problem.model.skip_empty
+    )
     scale, properties = design.scale_of(priors), design.properties_of(priors)
     program = Overrides({}, problem.fix)(problem.model.prepare(priors=problem.tables["priors"]))
 
