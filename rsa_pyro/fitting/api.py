@@ -1,6 +1,5 @@
 """The entry points: `fit`, `maximize` and `load`."""
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -19,6 +18,7 @@ from rsa_pyro.fitting.parameters import Prior, require_parameters
 from rsa_pyro.fitting.problem import Problem, Run
 from rsa_pyro.fitting.result import Fit
 from rsa_pyro.fitting.summaries import as_columns
+from rsa_pyro.options import require_seed
 from rsa_pyro.progress import Progress
 
 AnyModel = Model | Callable[..., Any]
@@ -53,8 +53,9 @@ def fit(
         device: where the model is computed, such as "cuda".
         progress: called with (description, done, total).
     """
+    seed = require_seed(seed)
     run = checked_run(model, data, priors, fix, columns, device, vary)
-    result = fit_run(run, sampler=sampler, ess=ess, seed=operator.index(seed), progress=progress)
+    result = fit_run(run, sampler=sampler, ess=ess, seed=seed, progress=progress)
     result.info["columns"] = dict(columns or {})
     return result
 
@@ -105,6 +106,7 @@ def maximize(
     seed: int = 0,
 ) -> Maximum:
     """The maximum within the priors' support, from several starts. The other arguments are as for `fit`."""
+    seed = require_seed(seed)
     run = checked_run(model, data, priors, fix, columns)
     if is_cut(run):
         raise InputError("A model with a cut has no one likelihood to maximise. Use fit, or take the cut out.")

@@ -41,9 +41,11 @@ def add_derived(run: Run, draws: Draws) -> None:
     nodes: Any = run.trace.nodes
     if names := [name for name, site in nodes.items() if (site.get("infer") or {}).get("_deterministic")]:
         flat = spread(draws.values, math.prod(draws.points.shape[:2]))
-        draws.add(
-            run.density.map(lambda trace: {name: cast(Tensor, trace.nodes[name]["value"]) for name in names}, flat)
-        )
+
+        def read(trace: Trace) -> dict[str, Tensor]:
+            return {name: cast(Tensor, trace.nodes[name]["value"]) for name in names}
+
+        draws.add(run.density.map(read, flat, validate=False))
 
 
 def labelled(run: Run, arrays: Mapping[str, Any], leading: Mapping[str, int]) -> xr.Dataset:

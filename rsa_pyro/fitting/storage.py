@@ -23,6 +23,8 @@ _ARVIZ_GROUPS = ("posterior", "prior", "posterior_predictive", "prior_predictive
 _SMALL_EXPANSION = 4_000_000
 # Compressing an array of so few numbers makes it larger.
 _TINY = 500
+# These repeat their numbers. Other draws do not, so compressing them takes seconds and saves a few percent.
+_REPETITIVE = ("posterior_predictive", "prior_predictive", "log_likelihood")
 
 
 def _expanded_size(groups: Groups) -> int:
@@ -71,10 +73,10 @@ def save(groups: Groups, info: Mapping[str, Any], path: Path, *, overwrite: bool
     tree = xr.DataTree.from_dict(written)
     tree.attrs = {"format": "rsa_pyro fit", "format_version": FORMAT_VERSION, "info": json.dumps(info, default=_plain)}
     packed = {"zlib": True, "complevel": 1}
-    encoding = {
-        f"/{name}": {key: packed for key, array in group.items() if array.size > _TINY and array.dtype.kind in "fiu"}
-        for name, group in written.items()
-    }
+    encoding = {}
+    for name, group in written.items():
+        kinds = "fiu" if name in _REPETITIVE else "iu"
+        encoding[f"/{name}"] = {key: packed for key, x in group.items() if x.size > _TINY and x.dtype.kind in kinds}
     save_netcdf(tree, path, overwrite=overwrite, encoding=encoding)
 
 

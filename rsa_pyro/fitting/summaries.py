@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting import storage
 from rsa_pyro.fitting.checks import interval
@@ -173,7 +174,9 @@ class Summaries:
         evidence = (
             "" if self.log_evidence is None else f"; log evidence {self.log_evidence:.2f} ± {self.log_evidence_se:.2g}"
         )
-        return f"{self.info['model']}: {self.info['trials']:,} trials, sampler {self.info['sampler']}{evidence}"
+        return (
+            f"{self.info['model']}: {counted(self.info['trials'], 'trial')}, sampler {self.info['sampler']}{evidence}"
+        )
 
     def __repr__(self) -> str:
         shown = self.overview()

@@ -6,6 +6,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from rsa_pyro.plots.panels import wrapped
 from rsa_pyro.plots.style import PALETTE, new_figure, styled
 
 _MOST_NUMBERED_CELLS = 150
@@ -42,10 +43,14 @@ def plot_kinds(kinds: pd.DataFrame) -> Figure:
     figure = new_figure(7.5, 3.2)
     axes = figure.subplots()
     colours = PALETTE if kinds.shape[1] <= 5 else sns.color_palette("viridis", kinds.shape[1])
-    kinds.plot.bar(stacked=True, width=1, lw=0, color=colours, ax=axes, legend=False, fontsize="xx-small", grid=False)
+    edges, tops = np.arange(len(kinds) + 1) - 0.5, kinds.cumsum(axis=1)
+    for (name, shares), colour in zip(kinds.items(), colours, strict=False):
+        axes.stairs(tops[name], edges, baseline=(tops[name] - shares).to_numpy(), fill=True, color=colour, label=name)
+    names = kinds.index.to_frame().astype(str).agg(", ".join, axis=1) if len(kinds) <= _MOST_NAMED_GROUPS else []
+    axes.set_xticks(range(len(names)), [wrapped(name, 30, 1) for name in names], rotation=90, fontsize="xx-small")
     axes.tick_params(axis="y", labelsize="small")
+    axes.set(xlabel=", ".join(filter(None, kinds.index.names)), xlim=edges[[0, -1]])
     axes.set(ylabel="posterior probability", ylim=(0, 1))
-    if len(kinds) > _MOST_NAMED_GROUPS:
-        axes.set_xticks([])
+    axes.grid(False)
     figure.legend(loc="outside right upper", title=kinds.columns.name, fontsize="small", ncols=1 + kinds.shape[1] // 12)
     return figure

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.fitting import Check, Comparison, Fit, compare
 from rsa_pyro.fitting.storage import FILE_NAME
 from rsa_pyro.plots.learners import plot_kinds
@@ -52,7 +53,7 @@ class FitReport:
         if self.fit.log_evidence is not None:
             scores["Log evidence"] = f"{self.fit.log_evidence:.2f} (Monte Carlo error {self.fit.log_evidence_se:.2g})"
         for score in filter(None, [self.loo, *self.fit.held_out.values()]):
-            scores[f"elpd, {score.method}"] = f"{score.elpd:.2f} (standard error {score.se:.2f})"
+            scores[f"elpd, {score.method}"] = score.estimate
         return scores
 
     def write(self, folder: Path) -> None:
@@ -72,13 +73,13 @@ class FitReport:
         self.page().write(folder / "report.html")
 
     def print(self) -> None:
-        title = f"{self.name}: {self.fit.info['trials']:,} trials, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
+        title = f"{self.name}: {_trials(self.fit)}, {_SAMPLERS.get(self.fit.info['sampler'], '')}"
         if len(self.summary):
             print_table(self.summary.head(_MOST_PRINTED), title=title)
         else:
             say(title, style="bold")
         if len(self.summary) > _MOST_PRINTED:
-            say(f"summary.csv has the other {len(self.summary) - _MOST_PRINTED:,} parameters too.")
+            say(f"summary.csv has {counted(len(self.summary) - _MOST_PRINTED, 'more parameter')}.")
         for label, value in self.scores().items():
             say(f"{label}: {value}")
         if self.check:
@@ -90,7 +91,7 @@ class FitReport:
 
     def page(self) -> Page:
         info = self.fit.info
-        page = Page(f"Fit of {self.name}", f"{info['trials']:,} trials. {self.about}".strip())
+        page = Page(f"Fit of {self.name}", f"{_trials(self.fit)}. {self.about}".strip())
         overview = page.section("Summary")
         for text in self.warnings():
             overview.warning(text)
@@ -140,6 +141,10 @@ _CHECK_CAPTION = (
     "A cell is one option in one condition. r2 is the squared correlation of people's mean responses with the model's, "
     "and coverage the share of cells in which people fall inside the model's 95% predictive interval."
 )
+
+
+def _trials(fit: Fit) -> str:
+    return counted(fit.info["trials"], "trial")
 
 
 def _tidy(site: str, kinds: pd.DataFrame) -> pd.DataFrame:
@@ -193,9 +198,7 @@ def write_fits(
 
 def write_comparison(comparison: Comparison, fits: Mapping[str, Fit], folder: Path) -> None:
     write_csv(comparison.table, folder / "comparison.csv")
-    page = Page(
-        "Model comparison", f"{len(fits)} models of the same {next(iter(fits.values())).info['trials']:,} trials"
-    )
+    page = Page("Model comparison", f"{len(fits)} models of the same {_trials(next(iter(fits.values())))}")
     section = page.section("Result").paragraph(comparison.verdict())
     for text in comparison.notes:
         section.warning(text)

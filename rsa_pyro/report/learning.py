@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.learning import Comparison
 from rsa_pyro.learning.comparison import FILE_NAME
 from rsa_pyro.learning.experiment import gradient_steps
@@ -49,7 +50,7 @@ def learning_page(comparison: Comparison) -> Page:
         plot_lexica(comparison.lexica(), comparison.new_guesses() if withheld else None),
         "Mean final lexica, each scaled to a maximum of 1."
         + (" Each pair's messages are renumbered after the states they stand for." if pair else "")
-        + (f" Training withheld the last {_count(withheld, 'state')}." if withheld else ""),
+        + (f" Training withheld the last {counted(withheld, 'state')}." if withheld else ""),
     )
     page.section("One step of learning").figure(
         plot_gradient_steps(gradient_steps(alpha=settings["alpha"])),
@@ -60,16 +61,12 @@ def learning_page(comparison: Comparison) -> Page:
     return page
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _setting(comparison: Comparison) -> str:
     settings = comparison.data.attrs
     who = "A speaker and a listener" if settings["setting"] == "pair" else "A listener with a teacher"
     return (
         f"{who}: {settings['states']:,} states, {settings['withheld'] or 'none'} withheld; "
-        f"{_count(settings['runs'], 'run')} of {_count(settings['epochs'], 'epoch')}"
+        f"{counted(settings['runs'], 'run')} of {counted(settings['epochs'], 'epoch')}"
     )
 
 

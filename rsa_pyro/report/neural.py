@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.neural import Corpus, NeuralListener, color_meanings
 from rsa_pyro.neural.objects import Space
 from rsa_pyro.plots.neural import plot_color_meanings, plot_history
@@ -15,7 +16,7 @@ _SHOWN = 12
 def training_page(
     listener: NeuralListener, corpus: Corpus, summary: pd.DataFrame, settings: Mapping[str, object]
 ) -> Page:
-    page = Page("A learned meaning", f"Trained through {listener.level} on {len(corpus):,} rounds")
+    page = Page("A learned meaning", f"Trained through {listener.level} on {counted(len(corpus), 'round')}")
     page.section("Accuracy").table(
         summary,
         "The share of held-out rounds in which the target is the likeliest object, for the literal listener (L0) and "

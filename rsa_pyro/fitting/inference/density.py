@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributions import Bernoulli
 
 from rsa_pyro.engine.batching import Batched
+from rsa_pyro.engine.draws import torch_stream
 from rsa_pyro.engine.workers import resolve_device
 from rsa_pyro.errors import ModelError, RSAError
 from rsa_pyro.fitting.inference.discrete import Enumeration
@@ -37,12 +38,8 @@ def isolated(seed: int | None = None, *, validate: bool = True) -> Iterator[None
     """Float64 by default and, given a seed, a random stream of its own. All is put back afterwards."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
-    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
-        with pyro.validation_enabled(validate), torch.random.fork_rng(devices, enabled=seed is not None):
-            if seed is not None:
-                for generator in (torch.default_generator, *torch.cuda.default_generators):
-                    generator.manual_seed(seed)
+        with pyro.validation_enabled(validate), torch_stream(seed):
             yield
     finally:
         torch.set_default_dtype(before)
@@ -86,18 +83,24 @@ class Density:
         return {name: drawn[name] for name in self.shapes}
 
     def map(
-        self, function: Callable[[Trace], Mapping[str, Tensor]], values: Mapping[str, Any], *, seed: int = 0
+        self,
+        function: Callable[[Trace], Mapping[str, Tensor]],
+        values: Mapping[str, Any],
+        *,
+        seed: int = 0,
+        validate: bool = True,
     ) -> Values:
         """Stack `function(trace)` over runs of the program at each draw of `values`.
 
         Latent sites that `values` leaves out are drawn from their priors, and `function` may draw too. With no values
-        at all there is one run.
+        at all there is one run. Without `validate` only what `function` reads is computed, since the model's checks
+        need all of it.
         """
 
         def one(row: Values) -> Mapping[str, Tensor]:
             return function(self._trace(SetValues(lambda site: row.get(site["name"]))))
 
-        with isolated(seed):
+        with isolated(seed, validate=validate):
             rows = {name: torch.as_tensor(value) for name, value in values.items()}
             rows = {name: value.double() if value.is_floating_point() else value for name, value in rows.items()}
             return Batched(one, self.device)(rows or {"": torch.zeros(1)})
@@ -153,7 +156,7 @@ class Density:
 
     def constrain(self, points: Tensor) -> Values:
         """The values of the continuous sites."""
-        with isolated():
+        with isolated(validate=False):
             return self._constrain({"point": points}) if self._layout.names else {}
 
     def draw_discrete(self, points: Tensor) -> Values:

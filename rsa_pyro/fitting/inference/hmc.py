@@ -113,7 +113,7 @@ class _Chains:
     def __init__(self, density: Density, progress: Progress, found: Tensor | None) -> None:
         self.density, self.progress = density, progress
         # Further chains cost little while the time goes to calling operations and not to their arithmetic.
-        self.count = 32 if density.work < 300_000 else 16 if density.work < math.inf else 4
+        self.count = 32 if density.work < 60_000 else 16 if density.work < math.inf else 4
         points = (
             starting_points(density, self.count) if found is None else found[torch.randint(len(found), (self.count,))]
         )

@@ -26,8 +26,9 @@ class Layout:
         continuous = [site for site in latents if site["name"] not in self.discrete]
         self.names = [site["name"] for site in continuous]
         self.bounded = {site["name"]: site["value"].shape for site in continuous if _is_bounded(site)}
+        # Not `inverse_shape`, which takes a third of a second to import SymPy.
         self.others = {
-            site["name"]: torch.Size(_bijection(site).inverse_shape(site["value"].shape))
+            site["name"]: _bijection(site).inv(site["value"]).shape
             for site in continuous
             if site["name"] not in self.bounded
         }

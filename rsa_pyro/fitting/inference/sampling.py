@@ -14,6 +14,7 @@ from rsa_pyro.fitting.inference.hmc import hmc
 from rsa_pyro.fitting.inference.independence import NotCovered, smc
 from rsa_pyro.fitting.inference.nuts import nuts
 from rsa_pyro.fitting.inference.svi import svi
+from rsa_pyro.options import require_seed
 from rsa_pyro.progress import Progress
 
 _SAMPLERS = {"smc": smc, "hmc": hmc, "nuts": nuts, "svi": svi}
@@ -33,8 +34,7 @@ def sample(
         raise InputError(f"There is no sampler {sampler!r}. {suggest(sampler, SAMPLERS)}")
     if not 1 <= ess < math.inf:
         raise InputError(f"The effective sample size must be a number of at least 1, not {ess}.")
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed must be a whole number from 0 to 2^63 − 1, not {seed}.")
+    seed = require_seed(seed)
     if sampler == "smc" and density.dimension > MOST_SMC_DIMENSIONS_ON_REQUEST:
         raise InputError(
             f"SMC takes at most {MOST_SMC_DIMENSIONS_ON_REQUEST} parameters, and this model has {density.dimension}. "
