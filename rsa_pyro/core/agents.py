@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
-from rsa_pyro.core import axes
+from rsa_pyro.core import axes, factored
 from rsa_pyro.core.axes import Axes, Variables, as_axes
 from rsa_pyro.core.checks import require
 from rsa_pyro.core.conditional import Conditional
 from rsa_pyro.core.question import Question
+from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import Table, align, as_table
 from rsa_pyro.core.tabulation import broadcast, flat_weights, tabulate, uniform
 from rsa_pyro.core.utility import LogTable
@@ -162,13 +163,15 @@ def fixed_point(
 def _product(table: Table, factor: Table, owner: str) -> Table:
     """Multiply by a smaller table of weights."""
     variables, (first, second) = align(table, factor, owner=owner)
+    if (factors := factored.product(first, second)) is not None:
+        return Table(factors, *variables)
     entries = math.prod(map(max, first.shape, second.shape))
     # A logarithm of a small table now saves that of the product at the next level.
     if entries > max(_LARGE, 4 * math.prod(first.shape), 4 * math.prod(second.shape)):
         first = first.logarithmic()
     if first.binary:
         second = second.logarithmic().compacted() if entries > _LARGE else second.logarithmic()
-    return Table(first.times(second), *variables)
+    return Table(Scaled.times(first, second), *variables)
 
 
 def _expected(utility: LogTable | Table, belief: Conditional, owner: str) -> LogTable:
@@ -199,7 +202,7 @@ def _with_prior(likelihood: Table, prior: Any, hears: Variable, states: Axes, ow
     if not isinstance(prior, Conditional):
         if not any(variable.within for variable in inferred):
             return broadcast(likelihood, axes.union(likelihood.variables, inferred, owner=owner)), inferred
-        prior = flat_weights(inferred, likelihood.numbers.mantissa)
+        prior = flat_weights(inferred, likelihood.numbers.like)
     return _product(likelihood, prior, owner), inferred
 
 
@@ -217,7 +220,7 @@ def _with_utterance_prior(weights: Table, prior: Any, says: Variable, owner: str
 def _checked_weights(table: Table, what: str) -> Table:
     table = table.require_weights(what)
     require(
-        table.numbers.mantissa.amax() > 0,
+        table.numbers.any(),
         lambda: ModelError(f"{what} is 0 for every {axes.names(table.variables)}. Make at least one entry positive."),
     )
     return table

@@ -1,7 +1,8 @@
 """Lining tensors up by the names of their axes. Named axes come first and unnamed batch dimensions last."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -89,19 +90,32 @@ def require_room(variables: Axes, batch_size: int = 1, owner: str = "") -> None:
 
 def arrange(tensor: Tensor, variables: Axes, target: Axes, batch_ndim: int) -> Tensor:
     """View a tensor with its axes in the order of `target`, and length 1 on those that it lacks."""
-    named = len(variables)
-    missing_batch = batch_ndim - (tensor.ndim - named)
-    if not missing_batch and variables == target:
-        return tensor
-    source = {variable.name: dim for dim, variable in enumerate(variables)}
-    order = [source[variable.name] for variable in target if variable.name in source]
-    if order != sorted(order):
-        tensor = tensor.permute(*order, *range(named, tensor.ndim))
-    if len(target) == named and not missing_batch:
-        return tensor
-    sizes = iter(tensor.shape)
-    shape = [next(sizes) if variable.name in source else 1 for variable in target]
-    return tensor.reshape(*shape, *[1] * missing_batch, *sizes)
+    return arrangement(variables, target, batch_ndim)(tensor)
+
+
+def arrangement(variables: Axes, target: Axes, batch_ndim: int) -> Callable[[Tensor], Tensor]:
+    """`arrange`, as a function of the tensor."""
+    return _arrangement(tuple([v.name for v in variables]), tuple([v.name for v in target]), batch_ndim)
+
+
+@lru_cache(maxsize=1024)
+def _arrangement(source: tuple[str, ...], target: tuple[str, ...], batch_ndim: int) -> Callable[[Tensor], Tensor]:
+    order = [source.index(name) for name in target if name in source]
+    named, moves, ndim = len(source), order != sorted(order), len(target) + batch_ndim
+    added = [dim for dim, name in enumerate(target) if name not in source]
+
+    def view(tensor: Tensor) -> Tensor:
+        if moves:
+            tensor = tensor.permute(*order, *range(named, tensor.ndim))
+        if tensor.ndim == ndim:
+            return tensor
+        shape = list(tensor.shape)
+        shape[named:named] = [1] * (ndim - len(added) - len(shape))
+        for dim in added:
+            shape.insert(dim, 1)
+        return tensor.reshape(shape)
+
+    return view
 
 
 def padding(variables: Axes) -> np.ndarray:

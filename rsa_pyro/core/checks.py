@@ -8,7 +8,8 @@ from torch import Tensor
 
 def everywhere(holds: Tensor) -> bool:
     """Whether every entry is true, in every member of a `vmap` batch. A recorded program keeps this as a guard."""
-    return bool(torch.func.debug_unwrap(holds).all())
+    holds = torch.func.debug_unwrap(holds)
+    return bool(holds.all() if holds.ndim else holds)
 
 
 def require(holds: Tensor, explain: Callable[[], Exception]) -> None:

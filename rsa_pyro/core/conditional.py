@@ -10,7 +10,7 @@ import pyro
 import torch
 from torch import Tensor
 
-from rsa_pyro.core import axes, indexing
+from rsa_pyro.core import axes, factored, indexing
 from rsa_pyro.core.axes import Axes
 from rsa_pyro.core.checks import require
 from rsa_pyro.core.distribution import Choice
@@ -104,7 +104,7 @@ class Conditional(Table):
             simple = {n: label for n, label in labels.items() if not isinstance(label, Tensor | Variable | Lookup)}
             result._fixed += tuple(f"{name} = {quote(as_label(label))}" for name, label in simple.items())
             at = f" at {', '.join(result._fixed)}" if result._fixed else ""
-            require(result.numbers.mantissa.amax() > 0, lambda: ModelError(self._no_option(at)))
+            require(result.numbers.any(), lambda: ModelError(self._no_option(at)))
         return result
 
     def _no_option(self, at: str) -> str:
@@ -173,7 +173,7 @@ class Conditional(Table):
 
     def possible(self) -> Table:
         """1 for the inputs that leave an option, and 0 for the others."""
-        total = Table(Scaled(self.numbers.mantissa.detach()), *self.variables).sum(*self.over)
+        total = Table(self.numbers.support(), *self.variables).sum(*self.over)
         return Table(Scaled(total.numbers.mantissa.sign(), binary=True), *total.variables)
 
     def require_options(self, explain: Callable[[str], str]) -> None:
@@ -194,7 +194,7 @@ class Conditional(Table):
         if len(later) == 2:
             return super().__mul__(other)  # Each is given the other, so the chain rule does not apply.
         first, second = (factor if factor._factors is None else factor._factors for factor in (self, other))
-        product = Table.__mul__(first, second)
+        product = first._combine(second, lambda one, two: factored.product(one, two) or Scaled.times(one, two))
         leaks = first is not self or second is not other or any(factor._has_dead_rows for factor in later)
         joint = Conditional(product, (*self.over, *other.over), "P", normalized=not leaks)
         joint._factors = product if leaks else None
@@ -244,7 +244,7 @@ class Conditional(Table):
             return position
 
         positions = np.asarray(np.frompyfunc(index, 2, 1)(labels, contexts), dtype=np.int64)
-        return torch.as_tensor(positions, device=self.numbers.mantissa.device)
+        return torch.as_tensor(positions, device=self.numbers.like.device)
 
     def split(self, value: Tensor) -> dict[str, Tensor]:
         """A sampled value as one tensor of positions for each variable, ready to pass to another agent."""

@@ -109,7 +109,7 @@ class Choice(TorchDistribution):
         return log_prob.expand(np.broadcast_shapes(log_prob.shape, self.batch_shape))
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        values = torch.arange(self.options, device=self.agent.numbers.mantissa.device)
+        values = torch.arange(self.options, device=self.agent.numbers.like.device)
         values = values.reshape(-1, *[1] * len(self.batch_shape))
         return values.expand(-1, *self.batch_shape) if expand else values
 

@@ -43,7 +43,7 @@ def select(numbers: Scaled, variables: Axes, where: Mapping[str, Any], owner: st
     numbers, variables = gather(numbers, variables, positions)
     for own, missing in absent:
         missing = axes.arrange(missing, own, variables, numbers.mantissa.ndim - len(variables))
-        numbers = numbers._replace(mantissa=torch.where(missing.to(numbers.mantissa.device), 0, numbers.mantissa))
+        numbers = numbers.with_mantissa(torch.where(missing.to(numbers.mantissa.device), 0, numbers.mantissa))
     return numbers, variables
 
 
@@ -51,11 +51,11 @@ def gather(numbers: Scaled, variables: Axes, positions: Mapping[Variable, Positi
     """Replace each chosen axis by the axes and batch of its positions."""
     kept = axes.without(variables, list(positions))
     result = axes.union(kept, *(own for own, _ in positions.values()))
-    own_batch = numbers.mantissa.ndim - len(variables)
+    own_batch = numbers.like.ndim - len(variables)
     batch_ndim = max([own_batch, *(tensor.ndim - len(own) for own, tensor in positions.values())])
     axes.require_room(result)
     ndim = len(result) + batch_ndim
-    device = numbers.mantissa.device
+    device = numbers.like.device
     chosen = {
         variables.index(variable): axes.arrange(tensor.to(device), own, result, batch_ndim)
         for variable, (own, tensor) in positions.items()
@@ -81,7 +81,7 @@ def gather(numbers: Scaled, variables: Axes, positions: Mapping[Variable, Positi
     # An axis that the entries do not depend on still passes its positions' batch on.
     batch = np.broadcast_shapes(*(tensor.shape[len(result) :] for tensor in (picked.mantissa, *chosen.values())))
     if picked.shape[len(result) :] != batch:
-        picked = picked._replace(mantissa=picked.mantissa.expand(*picked.mantissa.shape[: len(result)], *batch))
+        picked = picked.with_mantissa(picked.mantissa.expand(*picked.mantissa.shape[: len(result)], *batch))
     return picked, tuple(_by_position(v) if v.within and v.within not in result else v for v in result)
 
 

@@ -63,6 +63,4 @@ class Question(Variable):
             return empty.scatter_reduce(0, index, source, how, include_self=False).gather(0, index).reshape(shape)
 
         result = Table(table.numbers.reduced(lambda t: pooled(t, "sum"), lambda t: pooled(t, "amax")), *table.variables)
-        return Table(
-            result.numbers._replace(mantissa=result._padded_with(0, result.numbers.mantissa)), *table.variables
-        )
+        return Table(result.numbers.with_mantissa(result._padded_with(0, result.numbers.mantissa)), *table.variables)

@@ -11,7 +11,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,14 +20,18 @@ from rsa_pyro.core.checks import everywhere, may_need_gradient
 Reduce = Callable[[Tensor], Tensor]
 
 
-class Scaled(NamedTuple):
+class Scaled:
     """The two tensors have equally many dimensions, and broadcast against each other."""
 
-    mantissa: Tensor
-    scale: Tensor | None = None
-    """Always finite. None stands for 0."""
-    binary: bool = False
-    """Whether the mantissa is known to hold only 0 and 1, so that the scale is the logarithm."""
+    def __init__(self, mantissa: Tensor, scale: Tensor | None = None, binary: bool = False) -> None:
+        self.mantissa = mantissa
+        self.scale = scale
+        """Always finite. None stands for 0."""
+        self.binary = binary
+        """Whether the mantissa is known to hold only 0 and 1, so that the scale is the logarithm."""
+
+    def with_mantissa(self, mantissa: Tensor) -> Scaled:
+        return self if mantissa is self.mantissa else Scaled(mantissa, self.scale, self.binary)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Scaled:
         """Apply a change of layout, dtype or device to both tensors."""
@@ -40,6 +43,28 @@ class Scaled(NamedTuple):
             return tuple(self.mantissa.shape)
         return tuple(map(max, self.mantissa.shape, self.scale.shape))
 
+    @property
+    def like(self) -> Tensor:
+        """A tensor with these numbers' dtype, device and number of dimensions."""
+        return self.mantissa
+
+    @property
+    def needs_gradient(self) -> bool:
+        return may_need_gradient(self.mantissa) or (self.scale is not None and may_need_gradient(self.scale))
+
+    def spread(self, shape: tuple[int, ...]) -> Scaled:
+        """The same numbers, ready to be summed along the axes on which `shape` is longer than 1."""
+        shape = tuple(map(max, shape, self.mantissa.shape))
+        return self if shape == self.mantissa.shape else self.with_mantissa(self.mantissa.expand(shape))
+
+    def support(self) -> Scaled:
+        """Numbers that are zero where these are, and quick to sum."""
+        return Scaled(self.mantissa.detach())
+
+    def any(self) -> Tensor:
+        """Whether any entry is positive."""
+        return self.mantissa.amax() > 0
+
     def value(self) -> Tensor:
         if self.scale is None:
             return self.mantissa
@@ -48,7 +73,8 @@ class Scaled(NamedTuple):
 
     def log(self) -> Tensor:
         """The logarithm: −∞ at zeros, where no gradient passes."""
-        mantissa, scale, _ = self.logarithmic()
+        parts = self.logarithmic()
+        mantissa, scale = parts.mantissa, parts.scale
         return torch.where(mantissa == 0, -math.inf, torch.zeros_like(mantissa) if scale is None else scale)
 
     def logarithmic(self) -> Scaled:
@@ -83,7 +109,8 @@ class Scaled(NamedTuple):
 
     def tempered(self, exponent: Tensor | float) -> Scaled:
         """Non-negative numbers to a power. Zero stays zero, even to the power 0."""
-        mantissa, scale, _ = self.logarithmic()
+        parts = self.logarithmic()
+        mantissa, scale = parts.mantissa, parts.scale
         if not isinstance(exponent, Tensor) and exponent == 1:
             return Scaled(mantissa, scale, binary=True)
         # At 0 the slope of x ** p is 1 for p = 1 and 0 above. Below, it is infinite, and none is passed on.
@@ -97,8 +124,12 @@ class Scaled(NamedTuple):
         limit = torch.finfo(scale.dtype).max ** 0.75
         result = Scaled(mantissa, (exponent * scale).clamp(-limit, limit), binary=True)
         if self.scale is None and _is_small_power(exponent) and may_need_gradient(self.mantissa):
-            return _Power.of(result, self.mantissa, int(exponent))
+            return _Power(result, self.mantissa, int(exponent))
         return result
+
+    def sum(self, dims: tuple[int, ...]) -> Scaled:
+        """Sums over these axes, which keep a length of 1."""
+        return self.reduced(lambda t: t.sum(dims, keepdim=True), lambda t: t.amax(dims, keepdim=True))
 
     def reduced(self, total: Reduce, largest: Reduce) -> Scaled:
         """Sums within groups of entries, given how to take each group's total and its maximum."""
@@ -152,24 +183,17 @@ class _Power(Scaled):
     Any other operation gives a plain `Scaled`.
     """
 
-    base: Tensor | None = None
-    power = 1
-
-    @staticmethod
-    def of(numbers: Scaled, base: Tensor, power: int) -> _Power:
-        result = _Power(*numbers)
-        result.base, result.power = base, power
-        return result
+    def __init__(self, numbers: Scaled, base: Tensor, power: int) -> None:
+        super().__init__(numbers.mantissa, numbers.scale, numbers.binary)
+        self.base, self.power = base, power
 
     def normalized(self, dims: tuple[int, ...]) -> tuple[Scaled, Callable[[], Tensor]]:
-        numbers, value = super().normalized(dims)
-        if self.base is None:
-            return numbers, value
+        numbers, _ = super().normalized(dims)
         largest = self.base.detach().amax(dims, keepdim=True)
         base = self.base / torch.where(largest == 0, math.inf, largest)
         weights = base**self.power
         share = torch.where(largest == 0, 1, weights.sum(dims, keepdim=True)).reciprocal()
-        return _Power.of(numbers, base * share ** (1 / self.power), self.power), partial(torch.mul, weights, share)
+        return _Power(numbers, base * share ** (1 / self.power), self.power), partial(torch.mul, weights, share)
 
 
 def _is_small_power(exponent: Tensor | float) -> bool:

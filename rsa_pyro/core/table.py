@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -98,8 +97,7 @@ class Table(Displayable):
             return self
         axes.require_room(self.variables)
         numbers, dims = self._spread_over(summed)
-        total = numbers.reduced(lambda t: t.sum(dims, keepdim=True), lambda t: t.amax(dims, keepdim=True))
-        return Table(total.map(lambda tensor: tensor.squeeze(dims)), *axes.without(self.variables, summed))
+        return Table(numbers.sum(dims).map(lambda tensor: tensor.squeeze(dims)), *axes.without(self.variables, summed))
 
     def normalize(self, *variables: Variable | str, name: str = "P") -> Conditional:
         """The distribution over these variables, given the others, in proportion to the entries."""
@@ -115,12 +113,13 @@ class Table(Displayable):
                     f"{self.name}: the values of {variable.name!r} differ with its context, so that context cannot "
                     f"be summed out or inferred alone. Sum out {variable.name!r} too, or make it an ordinary variable."
                 )
-        mantissa, scale, binary = self.numbers
-        mantissa = self._padded_with(0, mantissa, reduced)
-        dims = tuple(self.variables.index(variable) for variable in reduced)
-        shape = [self.variables[dim].size if dim in dims else size for dim, size in enumerate(mantissa.shape)]
-        mantissa = _expand(mantissa, tuple(shape))
-        return self.numbers if mantissa is self.numbers.mantissa else Scaled(mantissa, scale, binary), dims
+        numbers, names = self.numbers, [variable.name for variable in self.variables]
+        dims, shape = tuple([names.index(variable.name) for variable in reduced]), [1] * numbers.like.ndim
+        for dim, variable in zip(dims, reduced, strict=True):
+            shape[dim] = variable.size
+            if variable.is_padded:
+                numbers = numbers.with_mantissa(self._padded_with(0, numbers.mantissa, (variable,)))
+        return numbers.spread(tuple(shape)), dims
 
     def _padded_with(self, filler: float, tensor: Tensor, variables: Axes | None = None) -> Tensor:
         """A tensor laid out as this table, with `filler` in the padding, where arithmetic may have left anything."""
@@ -164,7 +163,7 @@ class Table(Displayable):
         """Check that every entry is finite and 0 or more, and return the table with nothing in its padding."""
         padded = any(variable.is_padded for variable in self.variables)
         table = Table(self.numbers.map(lambda t: self._padded_with(0, t)), *self.variables) if padded else self
-        mantissa, scale, binary = table.numbers
+        mantissa, scale = table.numbers.mantissa, table.numbers.scale
 
         def error() -> ModelError:
             holds = (mantissa >= 0) & (mantissa < math.inf)
@@ -173,7 +172,7 @@ class Table(Displayable):
                 f"{what}: the entry{at} is negative, infinite or NaN. Weights must be finite and 0 or more."
             )
 
-        if not binary:
+        if not table.numbers.binary:
             require((mantissa.amin() >= 0) & (mantissa.amax() < math.inf), error)
         if scale is not None:
             require(scale.amax() < math.inf, error)
@@ -189,7 +188,7 @@ class Table(Displayable):
         if isinstance(other, Table):
             return other
         if isinstance(other, Real):
-            return Table(Scaled(self.numbers.mantissa.new_full((), float(other))))
+            return Table(Scaled(self.numbers.like.new_full((), float(other))))
         if isinstance(other, list | tuple | dict | np.ndarray):
             raise ModelError(
                 f"{self.name}: a {type(other).__name__} has no named axes. Use tabulate(values, variable)."
@@ -199,13 +198,13 @@ class Table(Displayable):
         return other.table if isinstance(other, Variable) else None
 
     def __mul__(self, other: Any) -> Table:
-        return self._combine(other, Scaled.times)
+        return self._combine(other, lambda first, second: first.times(second))
 
     def __add__(self, other: Any) -> Table:
         return self._combine(other, Scaled.plus)
 
     def __rmul__(self, other: Any) -> Table:
-        return self._combine(other, Scaled.times)
+        return Table.__mul__(self, other)
 
     __radd__ = __add__
 
@@ -222,7 +221,7 @@ class Table(Displayable):
         if (divisor := self._operand(other)) is None:
             return NotImplemented
         # 0 / 0 in the padding would reach every gradient.
-        numbers = divisor.numbers._replace(mantissa=divisor._padded_with(1, divisor.numbers.mantissa))
+        numbers = divisor.numbers.with_mantissa(divisor._padded_with(1, divisor.numbers.mantissa))
         return self._combine(Table(numbers, *divisor.variables), Scaled.over)
 
     def __rtruediv__(self, other: Any) -> Table:
@@ -279,19 +278,20 @@ class Table(Displayable):
 def align(*tables: Table, owner: str = "") -> tuple[Axes, list[Scaled]]:
     """The tables' numbers on common axes, with one dtype and device."""
     variables = axes.union(*[table.variables for table in tables], owner=owner)
-    batch_ndim = max([table.numbers.mantissa.ndim - len(table.variables) for table in tables])
-    axes.require_room(variables, _batch_size(tables) if batch_ndim else 1, owner)
     numbers = [table.numbers for table in tables]
-    if len({(mantissa.dtype, mantissa.device) for mantissa, _, _ in numbers}) > 1:
+    likes = [each.like for each in numbers]
+    batch_ndim = max([like.ndim - len(table.variables) for like, table in zip(likes, tables, strict=True)])
+    axes.require_room(variables, _batch_size(tables) if batch_ndim else 1, owner)
+    if len({(like.dtype, like.device) for like in likes}) > 1:
         # A bare parameter takes the precision of the table that it meets.
         leading = [table for table in tables if table.variables] or tables
-        dtype = max((table.numbers.mantissa.dtype for table in leading), key=lambda dtype: dtype.itemsize)
-        device = max((mantissa.device for mantissa, _, _ in numbers), key=lambda device: device.type != "cpu")
+        dtype = max((table.numbers.like.dtype for table in leading), key=lambda dtype: dtype.itemsize)
+        device = max((like.device for like in likes), key=lambda device: device.type != "cpu")
         numbers = [each.map(lambda tensor: tensor.to(device, dtype)) for each in numbers]
-    return variables, [
-        each.map(partial(axes.arrange, variables=table.variables, target=variables, batch_ndim=batch_ndim))
-        for each, table in zip(numbers, tables, strict=True)
-    ]
+    for at, table in enumerate(tables):
+        if likes[at].ndim < len(variables) + batch_ndim or table.variables != variables:
+            numbers[at] = numbers[at].map(axes.arrangement(table.variables, variables, batch_ndim))
+    return variables, numbers
 
 
 def _batch_size(tables: tuple[Table, ...]) -> int:

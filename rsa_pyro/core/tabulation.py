@@ -81,8 +81,7 @@ def broadcast(table: Table, variables: Axes, owner: str = "") -> Table:
     complete = axes.union(axes.with_contexts(variables), table.variables, owner=owner)
     if complete == table.variables:
         return table
-    batch_ndim = len(table.batch_shape)
-    return Table(table.numbers.map(lambda t: axes.arrange(t, table.variables, complete, batch_ndim)), *complete)
+    return Table(table.numbers.map(axes.arrangement(table.variables, complete, len(table.batch_shape))), *complete)
 
 
 def evaluate(function: Callable[..., Any], variables: Axes, owner: str) -> tuple[Axes, np.ndarray]:

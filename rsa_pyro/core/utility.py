@@ -38,7 +38,8 @@ class LogTable(Displayable):
 
     @staticmethod
     def _of_weights(table: Table) -> LogTable:
-        mantissa, scale, _ = table.numbers.logarithmic()
+        parts = table.numbers.logarithmic()
+        mantissa, scale = parts.mantissa, parts.scale
         order = 1 - mantissa.detach()
 
         def wrap(tensor: torch.Tensor) -> Table:

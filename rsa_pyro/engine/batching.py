@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import torch
 from torch import Tensor
 
+from rsa_pyro.core.allocation import keep_freed_memory
 from rsa_pyro.engine.batch_last import Player
 from rsa_pyro.engine.program import compile_seconds, trace
 from rsa_pyro.engine.tape import record
@@ -32,8 +33,7 @@ class Batched:
         self, function: Callable[[dict[str, Tensor]], Mapping[str, Tensor]], device: torch.device | str = "cpu"
     ) -> None:
         self._function, self._device = function, torch.device(device)
-        # Once glibc has freed a block this large it keeps smaller ones for reuse, and faults in no page twice.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        keep_freed_memory()
         self._recordings = 0
         self._names: list[str] = []
         self._results: list[str] | None = None

@@ -106,7 +106,7 @@ def _take_apart(answer: Any, tensors: list[Tensor]) -> Rebuild:
         tensors.append(answer)
         return next
     if isinstance(answer, Table):
-        tensors.extend(part for part in answer.numbers[:2] if part is not None)
+        tensors.extend(part for part in (answer.numbers.mantissa, answer.numbers.scale) if part is not None)
         return partial(_table_like, answer)
     if type(answer) is dict:
         by_key = {key: _take_apart(part, tensors) for key, part in answer.items()}
@@ -120,5 +120,5 @@ def _take_apart(answer: Any, tensors: list[Tensor]) -> Rebuild:
 
 
 def _table_like(table: Table, fresh: Iterator[Tensor]) -> Table:
-    _, scale, binary = table.numbers
+    scale, binary = table.numbers.scale, table.numbers.binary
     return table.with_numbers(Scaled(next(fresh), None if scale is None else next(fresh), binary))

@@ -7,6 +7,7 @@ from queue import SimpleQueue
 
 import torch
 
+from rsa_pyro.core.allocation import keep_freed_memory
 from rsa_pyro.errors import InputError
 
 
@@ -58,5 +59,4 @@ def _prepare_thread() -> None:
     torch.set_num_threads(1)
     # Adam's averages decay into denormal numbers, on which arithmetic is many times slower. This is per thread.
     torch.set_flush_denormal(True)
-    # Having freed a block this large, glibc keeps a step's temporaries for the next instead of unmapping them.
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    keep_freed_memory()

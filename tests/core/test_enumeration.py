@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import rsa_pyro as rsa
+from rsa_pyro.core import factored
 
 ALPHAS = [0, 0.4, 1, 1, 1, 2.7, 100, 1000]
 SEEDS = [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 700))]
@@ -162,6 +163,14 @@ def amplification(model):
 def many_digits():
     with mpmath.workdps(90):
         yield
+
+
+@pytest.fixture(autouse=True)
+def factors_for_every_third_seed(seed, monkeypatch):
+    """Only large products are kept as factors otherwise, and they are too slow to enumerate."""
+    if seed % 3 == 0:
+        monkeypatch.setattr(factored, "_is_large", lambda *_: True)
+        monkeypatch.setattr(factored, "_PIECE", 8)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
