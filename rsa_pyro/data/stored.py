@@ -23,14 +23,15 @@ def file_checksum(path: str | Path) -> str:
         return file_digest(content, "sha256").hexdigest()
 
 
-def write_whole(path: Path, content: bytes, *, overwrite: bool, parents: bool = False) -> None:
+def write_whole(path: Path, *parts: bytes | memoryview, overwrite: bool, parents: bool = False) -> None:
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
     try:
         if parents:
             path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
-            (staged := Path(folder) / "file").write_bytes(content)
+            with (staged := Path(folder) / "file").open("wb") as file:
+                file.writelines(parts)
             staged.replace(path)
     except OSError as error:
         raise InputError(
@@ -40,8 +41,8 @@ def write_whole(path: Path, content: bytes, *, overwrite: bool, parents: bool = 
 
 def save_netcdf(tree: "xr.DataTree", path: Path, *, overwrite: bool, encoding: Any = None) -> None:
     # Made in memory, since a disk that fills under HDF5 crashes the process.
-    content = bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
-    write_whole(path, content + _CHECKSUM + sha256(content).hexdigest().encode(), overwrite=overwrite)
+    content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+    write_whole(path, content, _CHECKSUM + sha256(content).hexdigest().encode(), overwrite=overwrite)
 
 
 @contextmanager

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import logsumexp
 
 from rsa_pyro.data.text import counted
-from rsa_pyro.fitting.inference.draws import FEWEST_EFFECTIVE_DRAWS, LARGEST_PARETO_K, smoothed_weights
+from rsa_pyro.fitting.inference.draws import FEWEST_EFFECTIVE_DRAWS, LARGEST_PARETO_K, log_total, smoothed_weights
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
 def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
     """Pareto-smoothed importance sampling, once for each distinct response."""
     log_likelihood = stored["log_likelihood"].to_numpy().reshape(-1, stored.sizes["unit"])
-    elpd, pareto_k, within = np.array([_left_out(column, relative_ess) for column in log_likelihood.T]).T
+    elpd, pareto_k, within = np.array([_left_out(column.copy(), relative_ess) for column in log_likelihood.T]).T
     units = stored.drop_vars(["log_likelihood", "chain", "draw"], errors="ignore")
     units = units.assign(elpd=("unit", elpd), pareto_k=("unit", pareto_k))
     return Score("leave-one-out", units, float((within - elpd) @ stored["count"].to_numpy()))
@@ -151,5 +150,5 @@ def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
 
 def _left_out(log_likelihood: np.ndarray, relative_ess: float) -> tuple[float, float, float]:
     log_weights, pareto_k = smoothed_weights(-log_likelihood, relative_ess)
-    within = logsumexp(log_likelihood) - math.log(len(log_likelihood))
-    return logsumexp(log_weights + log_likelihood), pareto_k, within
+    within = log_total(log_likelihood) - math.log(len(log_likelihood))
+    return log_total(log_weights + log_likelihood), pareto_k, within

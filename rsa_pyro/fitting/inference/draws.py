@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from arviz_stats.base import array_stats
-from scipy.special import logsumexp
 from torch import Tensor
 
 from rsa_pyro.errors import ConvergenceError
@@ -127,6 +126,11 @@ def effective_size(log_weights: Tensor) -> Tensor:
     return 1 / log_weights.softmax(-1).square().sum(-1)
 
 
+def log_total(logs: np.ndarray) -> float:
+    """SciPy's logsumexp spends far longer on its arguments than on a few thousand numbers."""
+    return float(torch.from_numpy(logs).logsumexp(0))
+
+
 def pareto_k(log_weights: Tensor) -> float:
     """The tail index of importance weights. Above 0.7, averages with them cannot be trusted."""
     finite = log_weights[log_weights.isfinite()]
@@ -138,7 +142,7 @@ def pareto_k(log_weights: Tensor) -> float:
 
 def smoothed_weights(log_weights: np.ndarray, relative_ess: float = 1.0) -> tuple[np.ndarray, float]:
     """Normalised log weights, and Pareto k. Where no tail can be fitted, k is 0 if many draws carry them and else ∞."""
-    raw = log_weights - logsumexp(log_weights)
+    raw = log_weights - log_total(log_weights)
     # Weights that all lie within a factor of 2 have no tail to smooth.
     if np.ptp(log_weights) <= math.log(2):
         return raw, 0.0
