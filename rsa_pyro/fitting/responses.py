@@ -250,7 +250,10 @@ def _choice_column(frame: pd.DataFrame, layout: Layout, option: Variable) -> Has
 def long_trials(frame: pd.DataFrame, layout: Layout, conditions: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each row's trial and each trial's first row, in a table with a row for each option."""
     identity = [layout.need(frame, name) for name in layout.trial]
-    identity = identity or [found for name in (PARTICIPANT, "trial") if (found := layout.find(frame, name))]
+    if not identity:
+        # A column can be blank throughout, as `participant` is in a saved fit's trials beside new ones that have it.
+        usual = (layout.find(frame, name) for name in (PARTICIPANT, "trial"))
+        identity = [column for column in usual if column and not is_missing(frame[column]).all()]
     return distinct(*(_sorted_codes(frame, frame[column]) for column in identity), *conditions, size=len(frame))
 
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
 from string import digits
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def word_kinds(scenes: Scenes, features: pd.DataFrame | None) -> dict[str, str]:
         return dict.fromkeys(words, UNSORTED)
     require_filled(features, "feature", "kind")
     names = pd.Series(recode(features["feature"], lambda cell: str(cell).casefold()))
-    kinds = pd.Series(recode(features["kind"], lambda cell: "_".join(str(cell).casefold().split())))
+    kinds = pd.Series(recode(features["kind"], lambda cell: "_".join(normalize("NFKC", str(cell)).casefold().split())))
     refuse(features, "feature", names.str.contains(" "), "is several words. Join them, as in light-blue, everywhere.")
     listed = dict(zip(names[::-1], kinds[::-1], strict=True))
     clash = np.array([listed[name] != kind for name, kind in zip(names, kinds, strict=True)])

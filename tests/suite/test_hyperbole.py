@@ -218,3 +218,12 @@ def test_the_example_fits_from_the_command_line(tmp_path):
 def test_the_published_analysis_holds(real_data, run_analysis, tmp_path):
     run_analysis("hyperbole", "--out", tmp_path)
     assert set(pd.read_csv(tmp_path / "results.csv")["verdict"].dropna()) == {"ok"}
+
+
+def test_a_saved_fit_predicts_trials_that_name_their_participant(tmp_path):
+    tables = {name: path for name, path in Hyperbole.example().data.items() if name != "affect"}
+    fit = rsa.fit(Hyperbole(), tables, fix={"cost_ratio": 3, "exponent": 0.6, "concentration": 50, "lapse": 0.3})
+    fit.save(tmp_path / "fit.nc")
+    new = pd.DataFrame({"participant": ["new"], "item": "pizza", "utterance": 10})
+    predicted = rsa.load(tmp_path / "fit.nc", Hyperbole()).predict(new)
+    pd.testing.assert_frame_equal(predicted, fit.predict(new), check_like=True)

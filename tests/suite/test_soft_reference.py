@@ -230,7 +230,9 @@ def test_spelling_and_order_do_not_matter(trials, fixed_fit):
         objects=lambda rows: [" | ".join(objects.split("|")[::-1]) for objects in rows["objects"]],
         response=lambda rows: ["  ".join(words.title().split()[::-1]) for words in rows["response"]],
     )
-    fit = rsa.fit(SoftReference(), {"trials": messy, "features": FEATURES.map(str.title)}, fix=TRUTH)
+    features = FEATURES.map(str.title)
+    features.loc[0, "kind"] = "\N{FULLWIDTH LATIN SMALL LETTER S}\N{FULLWIDTH LATIN SMALL LETTER I}ze"
+    fit = rsa.fit(SoftReference(), {"trials": messy, "features": features}, fix=TRUTH)
     assert fit.log_evidence == pytest.approx(fixed_fit.log_evidence)
 
 
