@@ -1,5 +1,8 @@
 """`rsa-pyro simulate`, `recover` and `design`."""
 
+import json
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +44,27 @@ def _studies(settings: "Settings") -> tuple[dict[str, "Study"], str]:
     return studies_of(problems, settings.named), about
 
 
+def _fit_command(settings: "Settings", study: "Study", files: dict[str, Path]) -> str:
+    """With the simulation's options and priors, an example's too. What the user fixed is left to be estimated."""
+    from rsa_pyro.fitting.parameters import describe_prior
+    from rsa_pyro.suite.lookup import find_family
+
+    problem, example = study.problem, not (settings.data or settings.tables)
+    options = {**(find_family(settings.model).example().options if example else {}), **settings.options}
+    given: dict[str, Mapping[str, object]] = {
+        "--table": files,
+        "--set": {name: json.dumps(value) for name, value in options.items()},
+        "--prior": {
+            name: prior if isinstance(prior, str) else describe_prior(prior) for name, prior in problem.priors.items()
+        },
+        "--fix": {name: value for name, value in problem.fix.items() if name not in settings.fix},
+        "--vary": problem.vary,
+    }
+    words = [word for flag, own in given.items() for name, value in own.items() for word in (flag, f"{name}={value}")]
+    variant = ["--variant", settings.variants] if settings.variants else []
+    return shlex.join(["rsa-pyro", "fit", settings.model, *variant, *words, "--out", "fitted"])
+
+
 @click.command()
 @design_options
 @participants_option
@@ -55,8 +79,8 @@ def simulate(participants: int | None, seed: int, out: Path, force: bool, **aske
 
     with results_folder(out, force=force, writes=["trials.csv", "true_parameters.csv", "report.html"]) as staged:
         from rsa_pyro.planning.simulation import simulate_study
-        from rsa_pyro.report.planning import settings_of, write_simulation
-        from rsa_pyro.report.terminal import print_table, say
+        from rsa_pyro.report.planning import print_simulation, settings_of, write_simulation, write_tables
+        from rsa_pyro.report.terminal import say
         from rsa_pyro.suite.lookup import blaming
 
         settings = settings_from(asked)
@@ -64,13 +88,17 @@ def simulate(participants: int | None, seed: int, out: Path, force: bool, **aske
             studies, about = _studies(settings)
             if len(studies) > 1:
                 raise click.UsageError("Simulate one variant at a time.")
-            simulation = simulate_study(next(iter(studies.values())), participants, seed)
+            (study,) = studies.values()
+            simulation = simulate_study(study, participants, seed)
         facts = settings_of(studies, design=settings.data or about, participants=participants, seed=seed)
-        files = write_simulation(simulation, facts, staged)
+        files = [out / file for file in write_tables(simulation.tables, staged)]
+        command = _fit_command(settings, study, dict(zip(simulation.tables, files, strict=True)))
+        write_simulation(simulation, command, facts, staged)
     if about:
         say(f"The design, options and priors are those of the example: {about}")
-    print_table(simulation.parameters.head(20).reset_index(), title="True parameters")
-    say(f"Simulated data: {', '.join(str(out / file) for file in files)}")
+    print_simulation(simulation)
+    say(f"Simulated data: {', '.join(map(str, files))}")
+    say(f"To fit them: {command}")
     say(f"Report: {out / 'report.html'}")
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -124,6 +125,7 @@ def _add_log_likelihood(total: Tensor, site: Site, values: Arrays, conditions: n
         found = found @ np.eye(len(conditions))[inverse] / repeats
     tensors = {name: torch.as_tensor(value) for name, value in _part(values, slice(DRAWS), conditions).items()}
     terms = likelihood.terms(tensors, torch.as_tensor(site.present[:, conditions]))
+    log_prob = torch.vmap(partial(likelihood.log_prob, terms), in_dims=1)
     step = max(1, _NUMBERS_AT_ONCE // (DRAWS * found[0, 0].size))
     for own, statistics in zip(total.split(step), torch.as_tensor(found).split(step, 1), strict=True):
-        own += likelihood.log_prob(terms, statistics[:, :, None]) @ torch.as_tensor(repeats, dtype=torch.float64)
+        own += log_prob(statistics) @ torch.as_tensor(repeats, dtype=torch.float64)

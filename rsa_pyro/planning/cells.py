@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from os.path import isfile
@@ -15,6 +16,7 @@ import pandas as pd
 import torch
 
 from rsa_pyro.data.stored import file_checksum
+from rsa_pyro.engine.draws import torch_stream
 from rsa_pyro.errors import InputError, RSAError
 
 FORMAT_VERSION = 1
@@ -41,18 +43,22 @@ def plain(values: Any, what: str) -> Any:
     return json.loads(json.dumps(values, default=convert))
 
 
+def on_one_thread(task: Callable[[], Any]) -> Any:
+    """The order of sums, and so the result, is then the same whatever the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return task()
+    finally:
+        torch.set_num_threads(threads)
+
+
 def run_cell(job: Job, settings: Mapping[str, Any], expected: Mapping[str, str]) -> Rows:
     """Run a job in the same way wherever it lands: on one thread, with torch seeded by the settings."""
     if versions() != expected:
         raise InputError(f"A worker has {versions()}, and this machine has {expected}. Install the same versions.")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(zlib.crc32(json.dumps(settings, sort_keys=True).encode()))
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            result = job(**settings)
-        finally:
-            torch.set_num_threads(threads)
+    with torch_stream(zlib.crc32(json.dumps(settings, sort_keys=True).encode())):
+        result = on_one_thread(partial(job, **settings))
     if isinstance(result, Mapping):
         return plain([dict(result)], "A job's results")
     if not isinstance(result, pd.DataFrame):

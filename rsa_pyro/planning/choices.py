@@ -14,11 +14,11 @@ from rsa_pyro.fitting.likelihoods import Choice
 from rsa_pyro.planning.study import Study
 
 # Stands for log 0 inside a matrix product, where a count of 0 times −∞ would be NaN.
-_NEVER = -1e200
+NEVER = -1e200
 
 
 def only_choices(study: Study) -> bool:
-    return all(isinstance(site.likelihood, Choice) for site in study.sites.values())
+    return not study.overlaps and all(isinstance(site.likelihood, Choice) for site in study.sites.values())
 
 
 class Outcomes:
@@ -66,10 +66,10 @@ class Outcomes:
 
 def log_chances(probabilities: Tensor) -> Tensor:
     """Logarithms that `log_likelihood` can multiply by counts."""
-    return probabilities.log().clamp(min=_NEVER)
+    return probabilities.log().clamp(min=NEVER)
 
 
 def log_likelihood(logs: Tensor, counts: Tensor) -> Tensor:
     """`logs` is shaped (draw, outcome) and `counts` (..., outcome). The result is shaped (..., draw)."""
     total = counts @ logs.T
-    return total.masked_fill_(total <= _NEVER, -torch.inf)
+    return total.masked_fill_(total <= NEVER, -torch.inf)

@@ -1,11 +1,13 @@
-"""Where a sweep's cells run. Dask's workers import this, so it imports nothing heavy."""
+"""Where a sweep's cells and a recovery's fits run. Dask's workers import this, so it imports nothing heavy."""
 
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -15,6 +17,7 @@ from rsa_pyro.errors import InputError
 Submit = Callable[[Callable[[], Any]], Future]
 _IDLE_SECONDS = 10  # after which a process exits, so a killed sweep leaves none behind
 _CONNECT_SECONDS = 10
+_FEWEST_TASKS = 8  # that repay starting processes
 _dask_thread = threading.local()
 
 
@@ -25,6 +28,23 @@ def local_pool(workers: int) -> Iterator[Submit]:
         yield pool.submit
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def on_cores(tasks: Iterator[Callable[[], Any]], workers: int) -> Generator[Any]:
+    """The tasks' results, in order. They are run here if they are few, or cannot be sent to another process."""
+    waiting = deque(islice(tasks, max(_FEWEST_TASKS, 4 * workers)))
+    if workers > 1 and len(waiting) >= _FEWEST_TASKS and not multiprocessing.current_process().daemon:
+        with local_pool(workers) as submit, suppress(BrokenExecutor):
+            futures = deque(map(submit, waiting))
+            # A task that fails there is run again here, where it may work, or else raise its error with its traceback.
+            while futures and futures[0].exception() is None:
+                waiting.popleft()
+                yield futures.popleft().result()
+                for task in islice(tasks, 1):
+                    waiting.append(task)
+                    futures.append(submit(task))
+    for task in chain(waiting, tasks):
+        yield task()
 
 
 @contextmanager

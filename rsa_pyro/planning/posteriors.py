@@ -2,34 +2,39 @@
 
 They share their conditions, so one bank of prior draws and predictions serves them all as an importance sample. Where
 its weights are poor, a proposal is adapted to that data set and joined to the bank. Where that fails too, and for
-models that are not made of plain choices, the data set is fitted as `fit` would fit it.
+models whose likelihood is not linear in statistics of the data, the data set is fitted as `fit` would fit it.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
-from pyro.distributions import MultivariateStudentT
+from scipy import special, stats
 from torch import Tensor
 
-from rsa_pyro.engine.batching import Batched
 from rsa_pyro.errors import ConvergenceError, InputError
-from rsa_pyro.fitting.cut import is_cut, sample
-from rsa_pyro.fitting.inference import sites
-from rsa_pyro.fitting.inference.density import Values, isolated
-from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, effective_size, pareto_k
-from rsa_pyro.fitting.observation import observations
-from rsa_pyro.planning.choices import Outcomes, log_chances, log_likelihood, only_choices
+from rsa_pyro.fitting.cut import sample
+from rsa_pyro.fitting.inference.density import isolated
+from rsa_pyro.fitting.inference.draws import LARGEST_PARETO_K, pareto_k
+from rsa_pyro.fitting.model import Tables
+from rsa_pyro.fitting.problem import Problem
+from rsa_pyro.planning.choices import log_likelihood
+from rsa_pyro.planning.linear import Linear, Points, Statistics, is_linear
 from rsa_pyro.planning.study import Answers, Study
 
+ESS, EVIDENCE_ESS = 400, 200
+"""The effective sample size for estimates, and where only the evidence is wanted."""
 _BANK_DRAWS, _FEWEST_BANK_DRAWS, _BANK_NUMBERS = 2**14, 2**10, 2**23
+_NUMBERS_AT_ONCE = 2**20
 _MOST_DIMENSIONS = 12
-_ROUNDS = 7
+_ROUNDS = 9
 _DEGREES = 5.0
+_NEGLIGIBLE = 20.0  # nats of likelihood below the bank's best
 
 
 @dataclass
@@ -38,17 +43,9 @@ class Posterior:
     """"shared", "adapted", "fit", "impossible" (the model rules the data out) or "failed" (no convergence)."""
     log_evidence: float
     ess: float = math.nan
-    draws: Tensor = field(default_factory=lambda: torch.zeros(0, 0))
+    draws: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """Shaped (draw, entry of a parameter)."""
-    weights: Tensor = field(default_factory=lambda: torch.zeros(0))
-
-
-@dataclass
-class _Points:
-    points: Tensor
-    log_prior: Tensor
-    entries: Tensor
-    logs: Tensor
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 class Fitter:
@@ -56,108 +53,143 @@ class Fitter:
 
     def __init__(self, study: Study, ess: float, seed: int) -> None:
         self.study, self.ess, self.seed, self.density = study, ess, seed, study.run.density
-        self.outcomes = Outcomes(study) if only_choices(study) else None
-        self._options: dict[Fitter, np.ndarray] = {}
-        self._chances = Batched(self._predict)
+        self._linear = Linear(study) if is_linear(study) and self.density.dimension <= _MOST_DIMENSIONS else None
+        self._statistics: dict[Fitter, Statistics] = {}
+        self._standard: dict[tuple[int, int], np.ndarray] = {}
 
-    def fit(self, source: Fitter, answers: Answers, seed: int) -> Posterior:
-        posterior = self._fit(source, answers, seed)
-        # A model's own data are possible, even where no draw from its prior shows it.
-        return Posterior("failed", math.nan) if source is self and posterior.method == "impossible" else posterior
+    def full_fit(self, source: Fitter, answers: Answers, seed: int) -> Callable[[], Posterior]:
+        """A task that another process can run."""
+        return partial(_fit, replace(self.study.problem, tables={}), source.study.filled(answers), self.ess, seed)
 
-    def _fit(self, source: Fitter, answers: Answers, seed: int) -> Posterior:
-        if self._bank is not None and self.outcomes and source.outcomes:
-            if source not in self._options:
-                self._options[source] = self.outcomes.options_like(source.outcomes)
-            chosen = np.take_along_axis(self._options[source], source.outcomes.chosen(answers)[:, None], 1)[:, 0]
-            counts = torch.as_tensor(np.bincount(chosen, minlength=len(self.outcomes.labels)), dtype=torch.float64)
-            with isolated(seed):
-                if posterior := self._reweigh(self._bank, counts):
-                    return posterior
-        run = self.study.answered(source.study.filled(answers))
-        try:
-            run.require_possible()
-        except InputError:
-            return Posterior("impossible", -math.inf)
-        try:
-            draws = sample(run, "auto", seed=seed, ess=self.ess)
-        except ConvergenceError:
-            return Posterior("failed", math.nan)
-        size = math.prod(draws.points.shape[:2])
-        entries = self._entries({name: value.flatten(0, 1) for name, value in draws.values.items()}, size)
-        ess = min((float(np.nanmin(each, initial=size)) for each in draws.ess_bulk.values()), default=math.nan)
-        evidence = math.nan if draws.log_evidence is None else draws.log_evidence
-        return Posterior("fit", evidence, ess, entries, torch.full((size,), 1 / size, dtype=torch.float64))
-
-    def _entries(self, values: Values, size: int) -> Tensor:
-        columns = [values[name].reshape(size, -1).double() for name in self.density.shapes]
-        return torch.cat([torch.zeros(size, 0, dtype=torch.float64), *columns], 1)
+    def reweigh(self, source: Fitter, data_sets: Sequence[Answers]) -> list[Posterior | None]:
+        """None for a data set of which no importance sample passes the checks."""
+        found: list[Posterior | None] = [None] * len(data_sets)
+        if self._linear is None:
+            return found
+        if source not in self._statistics:
+            self._statistics[source] = Statistics(self.study, source.study)
+        statistics, bank, dimension = self._statistics[source](data_sets), self._bank, self.density.dimension
+        in_bank = log_likelihood(bank.coefficients, statistics).numpy()
+        in_bank[:, bank.log_prior == -math.inf] = -math.inf
+        samples = {}
+        for at, own in enumerate(in_bank):
+            if not (possible := np.count_nonzero(own > -math.inf)):
+                found[at] = Posterior("impossible", -math.inf)
+            elif not dimension:
+                found[at] = Posterior("shared", float(own[0]))
+            elif possible >= 20 * dimension:
+                samples[at] = _Sample(bank, own, statistics[at])
+        for attempt in range(_ROUNDS + 1):
+            # A rival gives only its evidence, for which a proposal's points are worth more than the bank's.
+            ess = EVIDENCE_ESS if attempt and source is not self else self.ess
+            if attempt and samples:
+                self._adapt(self._linear, list(samples.values()), attempt, ess)
+            for at, each in list(samples.items()):
+                found[at] = each.posterior("adapted" if attempt else "shared", ess)
+                if found[at] or not each.log_weights.max() > -math.inf:
+                    del samples[at]
+        return found
 
     @cached_property
-    def _bank(self) -> _Points | None:
-        has_latent = any(site.observation.latent is not None for site in self.study.sites.values())
-        is_plain = not (has_latent or self.density.discrete or is_cut(self.study.run))
-        if not (self.outcomes and is_plain and self.density.dimension <= _MOST_DIMENSIONS):
-            return None
-        size = min(_BANK_DRAWS, max(_BANK_NUMBERS // len(self.outcomes.labels), _FEWEST_BANK_DRAWS))
+    def _bank(self) -> Points:
+        assert self._linear
+        size = min(_BANK_DRAWS, max(_BANK_NUMBERS // self._linear.size, _FEWEST_BANK_DRAWS))
         with isolated(self.seed):
-            return self._evaluate(self.density.prior_points(size if self.density.dimension else 1))
+            return self._linear.evaluate(self.density.prior_points(size if self.density.dimension else 1).numpy())
 
-    def _predict(self, row: Values) -> Values:
-        with sites.SetValues(lambda site: row[site["name"]]):
-            found = observations(sites.run(self.study.run.program))
-        chances = []
-        for name, site in self.study.sites.items():
-            table = found[name].values(found[name].design.conditions)["prediction"][0]
-            chances.append(table.flatten().index_select(0, torch.as_tensor(np.flatnonzero(site.present))))
-        return {"": torch.cat(chances).double()}
+    def _adapt(self, linear: Linear, samples: list[_Sample], attempt: int, ess: float) -> None:
+        if (key := (math.ceil(math.log2(ess)) + (attempt - 1) // 2, attempt)) not in self._standard:
+            self._standard[key] = _student_points(self.density.dimension, key[0], [self.seed, attempt])
+        size = len(standard := self._standard[key])
+        step = max(1, _NUMBERS_AT_ONCE // (size * linear.size))
+        for group in (samples[start : start + step] for start in range(0, len(samples), step)):
+            proposals = [_Proposal(each.points, each.log_weights) for each in group]
+            new = linear.evaluate(np.vstack([each.mean + standard @ each.scale.T for each in proposals]))
+            for at, (each, proposal) in enumerate(zip(group, proposals, strict=True)):
+                each.join(proposal, new[at * size : (at + 1) * size])
 
-    def _evaluate(self, points: Tensor) -> _Points:
-        log_prior = self.density.evaluate(points)[0]
-        # A point so far out that the model overflows has no weight, so any other can stand in for it.
-        values = self.density.constrain(torch.where(log_prior.isfinite()[:, None], points, points[log_prior.argmax()]))
-        logs = log_chances(self._chances(values or {"": torch.zeros(len(points))})[""])
-        return _Points(points, log_prior, self._entries(values, len(points)), logs)
 
-    def _reweigh(self, bank: _Points, counts: Tensor) -> Posterior | None:
-        """None if no importance sample passes the checks."""
-        in_bank = log_likelihood(bank.logs, counts).masked_fill(bank.log_prior == -math.inf, -math.inf)
-        if in_bank.max() == -math.inf:
-            return Posterior("impossible", -math.inf)
-        if not self.density.dimension:
-            return Posterior("shared", float(in_bank))
-        if in_bank.isfinite().sum() < 20 * self.density.dimension:
-            return None
-        points, entries, log_weights = bank.points, bank.entries, in_bank - math.log(len(in_bank))
-        # The rest of the bank is too unlikely to matter, under any proposal: its weights can only shrink.
-        kept = (in_bank > in_bank.max() - 30) | (in_bank >= in_bank.topk(20 * points.shape[1]).values[-1])
-        for attempt in range(_ROUNDS + 1):
-            ess = float(effective_size(log_weights))
-            if ess >= self.ess and pareto_k(log_weights) <= LARGEST_PARETO_K:
-                evidence = float(log_weights.logsumexp(0))
-                return Posterior("adapted" if attempt else "shared", evidence, ess, entries, log_weights.softmax(0))
-            if attempt == _ROUNDS or math.isnan(ess):
+def _student_points(dimension: int, doublings: int, seed: list[int]) -> np.ndarray:
+    """Scrambled Sobol points, whose averages are much more precise than those of as many independent draws."""
+    sobol = stats.qmc.Sobol(dimension + 1, seed=np.random.default_rng(seed))
+    uniform = sobol.random_base2(doublings) + 2.0 ** -(sobol.bits + 1)
+    return special.ndtri(uniform[:, 1:]) * np.sqrt(_DEGREES / special.chdtri(_DEGREES, uniform[:, :1]))
+
+
+def _normalized(log_weights: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Weights that sum to 1, the log of what they summed to, and their effective size."""
+    weights = np.exp(log_weights - (top := log_weights.max()))
+    weights /= (total := weights.sum())
+    return weights, float(top + np.log(total)), float(1 / np.square(weights).sum())
+
+
+class _Proposal:
+    """A Student t, fitted to weights that are flattened until enough points count."""
+
+    def __init__(self, points: np.ndarray, log_weights: np.ndarray) -> None:
+        for power in 0.7 ** np.arange(60):
+            weights, _, ess = _normalized(power * log_weights)
+            if ess >= 5 * points.shape[1] + 5:
                 break
-            size = math.ceil(self.ess * max(3, 1.5**attempt))
-            proposal = _proposal(points, log_weights)
-            new = self._evaluate(proposal.sample((size,)))
-            points, entries = torch.cat([bank.points[kept], new.points]), torch.cat([bank.entries[kept], new.entries])
-            log_prior = torch.cat([bank.log_prior[kept], new.log_prior])
-            # As one sample from the mixture of prior and proposal, the bank still covers what the proposal misses.
-            mixture = torch.logaddexp(log_prior + math.log(len(in_bank)), proposal.log_prob(points) + math.log(size))
-            log_weights = log_prior + torch.cat([in_bank[kept], log_likelihood(new.logs, counts)]) - mixture
+        self.mean = weights @ points
+        covariance = ((points - self.mean).T * weights) @ (points - self.mean)
+        self.scale = np.linalg.cholesky(covariance + np.diag(1e-9 * covariance.diagonal() + 1e-18))
+
+    def log_prob(self, points: np.ndarray) -> np.ndarray:
+        half = len(self.mean) / 2
+        distances = np.square(np.linalg.inv(self.scale) @ (points - self.mean).T).sum(0)
+        log_norm = math.lgamma(_DEGREES / 2 + half) - math.lgamma(_DEGREES / 2) - half * math.log(_DEGREES * math.pi)
+        return log_norm - np.log(self.scale.diagonal()).sum() - (_DEGREES / 2 + half) * np.log1p(distances / _DEGREES)
+
+
+class _Sample:
+    """One data set's importance sample: the bank's draws that matter, and those of its latest proposal."""
+
+    def __init__(self, bank: Points, in_bank: np.ndarray, statistics: Tensor) -> None:
+        self._bank, self._statistics = bank, statistics
+        # The rest of the bank is too unlikely to matter, under any proposal: its weights can only shrink.
+        self._kept = np.flatnonzero(in_bank > in_bank.max() - _NEGLIGIBLE)
+        if len(self._kept) < (fewest := 20 * bank.points.shape[1]):
+            self._kept = np.argpartition(in_bank, -fewest)[-fewest:]
+        self._in_bank, self._new = in_bank[self._kept], bank[:0]
+        self.log_weights = self._in_bank - math.log(len(in_bank))
+
+    def _both(self, name: str) -> np.ndarray:
+        return np.concatenate([getattr(self._bank, name).take(self._kept, 0), getattr(self._new, name)])
+
+    @property
+    def points(self) -> np.ndarray:
+        return self._both("points")
+
+    def join(self, proposal: _Proposal, new: Points) -> None:
+        self._new = replace(new, coefficients=torch.zeros(0))
+        log_prior = self._both("log_prior")
+        # As one sample from the mixture of prior and proposal, the bank still covers what the proposal misses.
+        mixture = np.logaddexp(
+            log_prior + math.log(len(self._bank.points)), proposal.log_prob(self.points) + math.log(len(new.points))
+        )
+        likelihood = np.concatenate([self._in_bank, log_likelihood(new.coefficients, self._statistics).numpy()])
+        self.log_weights = log_prior + likelihood - mixture
+
+    def posterior(self, method: str, least_ess: float) -> Posterior | None:
+        weights, log_evidence, ess = _normalized(self.log_weights)
+        if ess >= least_ess and pareto_k(torch.as_tensor(self.log_weights)) <= LARGEST_PARETO_K:
+            return Posterior(method, log_evidence, ess, self._both("entries"), weights)
         return None
 
 
-def _proposal(points: Tensor, log_weights: Tensor) -> MultivariateStudentT:
-    """Fitted to weights that are flattened until enough points count."""
-    dimension = points.shape[1]
-    for _ in range(60):
-        if effective_size(log_weights) >= 5 * dimension + 5:
-            break
-        log_weights = 0.7 * log_weights
-    weights = log_weights.softmax(0)
-    centred = points - (mean := weights @ points)
-    covariance = (centred.T * weights) @ centred
-    covariance += torch.diag(1e-9 * covariance.diagonal() + 1e-18)
-    return MultivariateStudentT(_DEGREES, mean, torch.linalg.cholesky(covariance), validate_args=False)
+def _fit(problem: Problem, tables: Tables, ess: float, seed: int) -> Posterior:
+    run = Study(problem).answered(tables)
+    try:
+        run.require_possible()
+    except InputError:
+        return Posterior("impossible", -math.inf)
+    try:
+        draws = sample(run, "auto", seed=seed, ess=ess)
+    except ConvergenceError:
+        return Posterior("failed", math.nan)
+    size = math.prod(draws.points.shape[:2])
+    entries = np.hstack([np.zeros((size, 0)), *(draws.values[name].reshape(size, -1) for name in run.density.shapes)])
+    reached = min((float(np.nanmin(each, initial=size)) for each in draws.ess_bulk.values()), default=math.nan)
+    evidence = math.nan if draws.log_evidence is None else draws.log_evidence
+    return Posterior("fit", evidence, reached, entries, np.full(size, 1 / size))

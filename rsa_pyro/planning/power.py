@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior
@@ -62,7 +64,8 @@ class SampleSize:
             f"a chance of {self.goal.chance:g} that the true model wins by a Bayes factor of {self.goal.bayes_factor:g}"
         )
         if self.participants:
-            return f"With {self.participants:,} participants ({self.trials:,} trials) there is {aim}, whichever it is."
+            size = f"{counted(self.participants, 'participant')} ({counted(self.trials or 0, 'trial')})"
+            return f"With {size} there is {aim}, whichever it is."
         worst = self.table[self.table["participants"] == self.goal.most].sort_values("chance").iloc[0]
         return (
             f"Even {self.goal.most:,} participants do not give {aim}: "
@@ -101,17 +104,28 @@ def search(
     require_rivals(studies)
     tables, notes = [], []
     too_few, enough, tried = 0, None, min(8, goal.most)
+    worst = {0: 0.0}
     while True:
         recovery = recover_studies(studies, tried, goal.data_sets, true, seed, progress, estimate=False)
         sizes = pd.DataFrame({"participants": [tried], "trials": recovery.trials})
         tables.append(sizes.merge(recovery.decisive(goal.bayes_factor), how="cross"))
         if unknown := recovery.fits["log_evidence"].isna().sum():
             notes.append(f"With {tried:,} participants, {unknown:,} fits gave no evidence. They count as not decisive.")
-        if tables[-1]["chance"].min() >= goal.chance:
+        worst[tried] = tables[-1]["chance"].min()
+        if worst[tried] >= goal.chance:
             enough = tried
         else:
             too_few = tried
         if too_few == goal.most or (enough and enough <= max(too_few + 1, too_few * _PRECISION)):
             table = pd.concat(tables).sort_values("participants", kind="stable", ignore_index=True)
             return SampleSize(enough, table, goal, notes)
-        tried = min(4 * tried, goal.most) if enough is None else max(round((too_few * enough) ** 0.5), too_few + 1)
+        tried = min(4 * tried, goal.most) if enough is None else _between(too_few, enough, worst, goal.chance)
+
+
+def _between(too_few: int, enough: int, chances: Mapping[int, float], wanted: float) -> int:
+    """Where the chance should reach the wanted one, but no nearer to either end than would finish the search."""
+    share = (wanted - chances[too_few]) / (chances[enough] - chances[too_few])
+    guess = round(max(too_few, 1) ** (1 - share) * enough**share)
+    lowest = max(too_few + 1, int(too_few * _PRECISION))
+    highest = min(enough - 1, math.ceil(enough / _PRECISION))
+    return min(max(guess, lowest), highest) if lowest <= highest else (lowest + highest) // 2

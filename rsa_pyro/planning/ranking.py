@@ -15,7 +15,7 @@ from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.fitting.model import Data, Tables
 from rsa_pyro.fitting.parameters import Prior
 from rsa_pyro.fitting.responses import COUNT, PARTICIPANT
-from rsa_pyro.options import require_count
+from rsa_pyro.options import require_count, require_seed
 from rsa_pyro.planning.candidates import Choices, Mixed
 from rsa_pyro.planning.choices import only_choices
 from rsa_pyro.planning.site import ROW
@@ -90,9 +90,14 @@ def rank(
     studies: Mapping[str, Study], by: str | Sequence[str], participants: int, seed: int, progress: Progress | None
 ) -> Ranking:
     require_rivals(studies)
-    require_count("seed", seed, least=0)
+    seed = require_seed(seed)
     for study in studies.values():
         study.require_generative()
+        for wide, narrow in study.overlaps:
+            raise InputError(
+                f"{wide!r} and {narrow!r} score some responses twice, so the information in them is not defined. "
+                "Compare whole designs with recover."
+            )
     tables, labels = _candidates(next(iter(studies.values())), [by] if isinstance(by, str) else list(by))
     expanded = [study.on(tables).expanded(participants) for study in studies.values()]
     responses = (Choices if only_choices(expanded[0]) else Mixed)(expanded, seed)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,22 +17,27 @@ import torch
 from scipy import stats
 
 from rsa_pyro.data.memory import require_memory
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior, require_parameters
-from rsa_pyro.options import require_count, require_number
-from rsa_pyro.planning.posteriors import Fitter, Posterior
-from rsa_pyro.planning.simulation import by_entry
+from rsa_pyro.options import require_count, require_number, require_seed
+from rsa_pyro.planning.cells import on_one_thread
+from rsa_pyro.planning.executors import on_cores
+from rsa_pyro.planning.posteriors import ESS, EVIDENCE_ESS, Fitter, Posterior
+from rsa_pyro.planning.simulation import by_entry, clipped_shares, departures
 from rsa_pyro.planning.study import Models, Study, read_studies
 from rsa_pyro.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ESS = 400
 _QUANTILES = {"lower_95": 0.025, "lower_50": 0.25, "upper_50": 0.75, "upper_95": 0.975}
 _ESTIMATES = ["true", "mean", "sd", *_QUANTILES, "rank"]
 _TIED = 1e-9
+_AT_ONCE = 50
+_Key = tuple[str, int, str]
+"""The true model, the data set's number, and the fitted model."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +50,8 @@ class Recovery:
     """In one data set."""
     from_prior: bool
     """Whether every true value was drawn from its prior, which calibration assumes."""
+    departures: list[str]
+    """Where the simulated data depart from what the fits assume."""
 
     def summary(self) -> pd.DataFrame:
         """A row for each model and parameter. The entries of a vector are pooled."""
@@ -71,7 +82,7 @@ class Recovery:
     @property
     def headline(self) -> str:
         each = " from each model" if self.has_rivals else ""
-        return f"{self.fits['data_set'].nunique():,} data sets of {self.trials:,} trials{each}"
+        return f"{counted(self.fits['data_set'].nunique(), 'data set')} of {counted(self.trials, 'trial')}{each}"
 
     def _evidence(self) -> pd.DataFrame:
         models = list(self.fits["model"].unique())
@@ -118,7 +129,7 @@ class Recovery:
             )
         if not self.from_prior:
             notes.append("Some true values were set, not drawn from the priors, so coverage need not be nominal.")
-        return notes
+        return notes + self.departures
 
     def plot(self) -> Figure:
         """Each parameter's estimates against the truth, beside the calibration of its posteriors."""
@@ -185,7 +196,7 @@ def recover_studies(
 ) -> Recovery:
     """Unless `estimate`, only the evidence is found, for which a smaller sample will do."""
     require_count("data_sets", data_sets, least=2)
-    require_count("seed", seed, least=0)
+    seed = require_seed(seed)
     require_parameters(true, {name for study in studies.values() for name in study.run.density.shapes})
     for study in studies.values():
         study.require_generative()
@@ -195,40 +206,72 @@ def recover_studies(
     # True values and importance samples must come from different streams.
     seeds = np.random.default_rng(seed).integers(2**63, size=(len(studies), data_sets + 2)).tolist()
     fitters = {
-        name: Fitter(study, ESS if estimate else ESS / 4, own[0])
+        name: Fitter(study, ESS if estimate else EVIDENCE_ESS, own[0])
         for (name, study), own in zip(expanded.items(), seeds, strict=True)
     }
-    fits: list[tuple[Any, ...]] = []
-    estimates = []
-    for (name, source), (_, drawing, *fitting) in zip(fitters.items(), seeds, strict=True):
-        values = source.study.parameters(data_sets, drawing, true)
-        truths, found = by_entry(source.study.run, values), {}
-        for number, answers in enumerate(source.study.data_sets(values, drawing)):
-            if progress:
-                progress("Fitting simulated data", len(fits), data_sets * len(fitters) ** 2)
-            for model, fitter in fitters.items():
-                posterior = fitter.fit(source, answers, fitting[number])
-                fits.append((name, number + 1, model, posterior.log_evidence, posterior.method, posterior.ess))
-                if estimate and fitter is source and posterior.draws.numel():
-                    found[number + 1] = _describe(posterior, truths.iloc[number].to_numpy(dtype=float), fitting[number])
-        if found:
-            sites = [site for site, shape in source.density.shapes.items() for _ in range(shape.numel())]
-            keys = {"data_set": np.repeat(list(found), len(sites)), "site": sites * len(found)}
-            labels = pd.DataFrame({"model": name, **keys, "parameter": list(truths) * len(found)})
-            estimates.append(labels.join(pd.DataFrame(np.vstack(list(found.values())), columns=_ESTIMATES)))
+    values = {
+        name: study.parameters(data_sets, own[1], true)
+        for (name, study), own in zip(expanded.items(), seeds, strict=True)
+    }
+    truths = {name: by_entry(study.run, values[name]) for name, study in expanded.items() if estimate}
+    fits: dict[_Key, tuple[float, str, float]] = {}
+    found: dict[str, dict[int, np.ndarray]] = {name: {} for name in studies}
+    in_full: deque[tuple[_Key, int]] = deque()
+    notes: list[str] = []
+
+    def keep(key: _Key, seed: int, posterior: Posterior) -> None:
+        name, number, model = key
+        # A model's own data are possible, even where no draw from its prior shows it.
+        posterior = Posterior("failed", math.nan) if model == name and posterior.method == "impossible" else posterior
+        fits[key] = posterior.log_evidence, posterior.method, posterior.ess
+        if estimate and model == name and posterior.draws.size:
+            found[name][number] = _describe(posterior, truths[name].iloc[number - 1].to_numpy(dtype=float), seed)
+        if progress:
+            progress("Fitting simulated data", len(fits), data_sets * len(fitters) ** 2)
+
+    def full_fits() -> Iterator[Callable[[], Posterior]]:
+        """Keeps what importance sampling can fit, and yields the rest."""
+        for (name, source), (_, drawing, *fitting) in zip(fitters.items(), seeds, strict=True):
+            simulated, shares = source.study.data_sets(values[name], drawing), []
+            for start in range(0, data_sets, _AT_ONCE):
+                block, own = list(islice(simulated, _AT_ONCE)), fitting[start : start + _AT_ONCE]
+                shares += [clipped_shares(source.study, answers) for answers in block]
+                for model, fitter in fitters.items():
+                    for at, posterior in enumerate(fitter.reweigh(source, block)):
+                        key = name, start + at + 1, model
+                        if posterior:
+                            keep(key, own[at], posterior)
+                        else:
+                            in_full.append((key, own[at]))
+                            yield partial(on_one_thread, fitter.full_fit(source, block[at], own[at]))
+            notes.extend(f"{name}: " * (len(fitters) > 1) + note for note in departures(source.study, shares))
+
+    with closing(on_cores(full_fits(), torch.get_num_threads())) as posteriors:
+        for posterior in posteriors:
+            keep(*in_full.popleft(), posterior)
+    estimates = [_estimates(name, expanded[name], list(truths[name]), own) for name, own in found.items() if own]
     empty = pd.DataFrame(columns=["model", "data_set", "site", "parameter", *_ESTIMATES])
+    rows = [(*key, *fits[key]) for key in product(studies, range(1, data_sets + 1), studies)]
     return Recovery(
         pd.concat(estimates or [empty], ignore_index=True),
-        pd.DataFrame(fits, columns=["true_model", "data_set", "model", "log_evidence", "method", "ess"]),
+        pd.DataFrame(rows, columns=["true_model", "data_set", "model", "log_evidence", "method", "ess"]),
         next(iter(expanded.values())).trials,
         from_prior=not true,
+        departures=notes,
     )
+
+
+def _estimates(model: str, study: Study, entries: list[str], found: Mapping[int, np.ndarray]) -> pd.DataFrame:
+    sites = [site for site, shape in study.run.density.shapes.items() for _ in range(shape.numel())]
+    keys = {"data_set": np.repeat(sorted(found), len(sites)), "site": sites * len(found)}
+    labels = pd.DataFrame({"model": model, **keys, "parameter": entries * len(found)})
+    return labels.join(pd.DataFrame(np.vstack([found[number] for number in sorted(found)]), columns=_ESTIMATES))
 
 
 def _describe(posterior: Posterior, true: np.ndarray, seed: int) -> np.ndarray:
     """`_ESTIMATES` for each entry. The rank is the posterior mass below the truth, with ties split at random."""
-    counted = posterior.weights > posterior.weights.max() * torch.finfo(torch.float32).eps
-    draws, weights = posterior.draws[counted].numpy(), posterior.weights[counted].numpy()
+    counted = posterior.weights > posterior.weights.max() * np.finfo(np.float32).eps
+    draws, weights = posterior.draws[counted], posterior.weights[counted]
     weights = weights / weights.sum()
     mean = weights @ draws
     ends = np.quantile(draws, list(_QUANTILES.values()), axis=0, weights=weights, method="inverted_cdf")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
@@ -17,9 +18,9 @@ from rsa_pyro.fitting.problem import Run
 from rsa_pyro.fitting.recording import labelled
 from rsa_pyro.fitting.responses import COUNT
 from rsa_pyro.fitting.summaries import as_columns
-from rsa_pyro.options import require_count
+from rsa_pyro.options import require_seed
 from rsa_pyro.planning.site import ROW
-from rsa_pyro.planning.study import Study, read_studies
+from rsa_pyro.planning.study import Answers, Study, read_studies
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +34,8 @@ class Simulation:
     """The values that were drawn from the priors or fixed."""
     outcomes: pd.DataFrame = field(repr=False)
     """For each site, condition and option, the expected and the simulated mean response."""
+    notes: list[str]
+    """Where the data depart from what a fit assumes."""
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -70,10 +73,11 @@ def simulate(
 
 
 def simulate_study(study: Study, participants: int | None, seed: int) -> Simulation:
-    require_count("seed", seed, least=0)
+    seed = require_seed(seed)
     study = study.expanded(participants)
     values = study.parameters(1, seed)
-    tables = study.filled(next(study.data_sets(values, seed)))
+    answers = next(study.data_sets(values, seed))
+    tables = study.filled(answers)
     fixed = {name: value for name, value in study.problem.fix.items() if name in study.run.parameters}
     parameters = pd.Series({name: column.iloc[0] for name, column in by_entry(study.run, values).items()} | fixed)
     answered = study.answered(tables)
@@ -89,7 +93,22 @@ def simulate_study(study: Study, participants: int | None, seed: int) -> Simulat
         {name: _tidy(study, frame) for name, frame in tables.items()},
         parameters.rename("value").rename_axis("parameter"),
         pd.concat(outcomes, ignore_index=True),
+        departures(study, [clipped_shares(study, answers)]),
     )
+
+
+def clipped_shares(study: Study, answers: Answers) -> list[float]:
+    return [site.clipped(answers[name]).mean() for name, site in study.sites.items()]
+
+
+def departures(study: Study, shares: list[list[float]]) -> list[str]:
+    """How data sets with these `clipped_shares` differ from what the likelihood assumes."""
+    return study.notes + [
+        f"In {share:.0%} of the trials at {name!r} a response was clipped at the end of its scale. The likelihood does "
+        "not allow for that, so estimates may be biased, as they would be for people who answered like this."
+        for name, share in zip(study.sites, np.mean(shares, 0), strict=True)
+        if share >= 0.01
+    ]
 
 
 def by_entry(run: Run, values: Mapping[str, Tensor]) -> pd.DataFrame:
@@ -109,6 +128,8 @@ def _tidy(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
         if counts.notna().all():
             merged = frame.assign(**{COUNT: counts}).groupby(others, sort=False, observed=True, dropna=False)
             frame = merged[COUNT].sum().reset_index()[frame.columns]
-    frame = frame.reset_index(drop=True)
+    numbers = frame.select_dtypes("float")
+    whole = numbers.columns[((numbers % 1 == 0) & (numbers.abs() < 2**53)).all()]
+    frame = frame.astype(dict.fromkeys(whole, np.int64)).reset_index(drop=True)
     frame.attrs = {}
     return frame

@@ -10,7 +10,7 @@ import torch
 from rsa_pyro.data.table import find_column
 from rsa_pyro.errors import ModelError
 from rsa_pyro.fitting.labels import label_positions
-from rsa_pyro.fitting.likelihoods import Allocation, Arrays, Choice, Numeric, YesNo
+from rsa_pyro.fitting.likelihoods import Allocation, Arrays, Choice, Numeric, Rating, Sliders, YesNo
 from rsa_pyro.fitting.observation import Observation
 from rsa_pyro.fitting.predictive import Prediction
 from rsa_pyro.fitting.responses import long_trials
@@ -61,8 +61,15 @@ class Site:
     def draw(self, prediction: Prediction, rng: np.random.Generator) -> np.ndarray:
         """Each trial's response: an option's position for a choice, and otherwise numbers shaped (option, trial)."""
         values = prediction.with_latent_drawn(rng)
-        drawn = self.sample({name: value[..., self.conditions] for name, value in values.items()}, rng)[0]
-        return drawn.argmax(0) if isinstance(self.likelihood, Choice) else drawn
+        if not isinstance(self.likelihood, Choice):
+            return self.sample({name: value[..., self.conditions] for name, value in values.items()}, rng)[0]
+        # Drawing each condition's counts and dealing them out is much quicker than a draw for each trial.
+        trials = np.bincount(self.conditions)
+        counts = (self.likelihood.sample_mean(values, trials, rng)[0] * trials).round().astype(np.int64)
+        drawn = np.empty(len(self.conditions), dtype=np.int64)
+        shuffled = (self.conditions + rng.random(len(drawn)) / 2).argsort()
+        drawn[shuffled] = np.tile(np.arange(len(counts)), len(trials)).repeat(counts.T.ravel())
+        return drawn
 
     def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
         """Responses that a table could hold, shaped (draw, option, trial) as the values are."""
@@ -93,17 +100,27 @@ class Site:
             cells[column] = np.where(is_own.any(0), (numbers * is_own).sum(0), np.nan)
         return cells
 
-    def agrees_with(self, answered: Observation, drawn: np.ndarray) -> bool:
-        """Whether the site, given the filled table and the same parameters, has these responses and predictions."""
+    def clipped(self, drawn: np.ndarray) -> np.ndarray:
+        """Which trials' responses were too near an end of their scale to be kept as the likelihood drew them."""
+        if isinstance(self.likelihood, Sliders):
+            return ((drawn == 0) & self.present[:, self.conditions]).any(0)
+        return ~np.isclose(self._as_read(drawn), drawn)[0] if isinstance(self.likelihood, Rating) else np.zeros(1, bool)
+
+    def _as_read(self, drawn: np.ndarray) -> np.ndarray:
+        if not isinstance(self.likelihood, Rating):
+            return drawn
+        return self.likelihood.read(pd.DataFrame(self.cells(drawn)), self.columns[0])[None]
+
+    def reads_back(self, answered: Observation, drawn: np.ndarray, is_own: np.ndarray) -> bool:
+        """Whether the site finds these responses in the filled table, in those of its rows that it drew."""
         responses = answered.design.responses
         if not np.array_equal(responses.rows.get(ROW), self.rows):
             return False
-        read = responses.values[..., responses.cell_of_trial[responses.trial_of_row]]
+        read = responses.values[..., responses.cell_of_trial[responses.trial_of_row[is_own]]]
+        expected = self._as_read(drawn)[..., self._trial_of_row[is_own]]
+        return read.shape == expected.shape and np.allclose(read, expected)
+
+    def predicts_like(self, answered: Observation) -> bool:
+        """Whether the same parameters give the same prediction once the table is filled."""
         ours, theirs = (each.values(each.design.conditions) for each in (self.observation, answered))
-        return (
-            read.shape[:-1] == drawn.shape[:-1]
-            and np.allclose(read, drawn[..., self._trial_of_row])
-            and all(
-                ours[name].shape == theirs[name].shape and torch.allclose(ours[name], theirs[name]) for name in ours
-            )
-        )
+        return all(ours[name].shape == theirs[name].shape and torch.allclose(ours[name], theirs[name]) for name in ours)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,9 @@ def require_rivals(studies: Mapping[str, Study]) -> None:
 
 
 def _scored(study: Study) -> set[tuple[Any, ...]]:
-    return {(row, site.likelihood.measure, *site.columns) for site in study.sites.values() for row in site.rows}
+    return {
+        (row, site.likelihood.measure, frozenset(site.columns)) for site in study.sites.values() for row in site.rows
+    }
 
 
 def read_design(model: Model, design: Data, columns: Mapping[str, str] | None) -> Tables:
@@ -83,7 +85,9 @@ def read_design(model: Model, design: Data, columns: Mapping[str, str] | None) -
         layout = model.layout if isinstance(model, FunctionModel) else model.tables[name]
         with suppress(InputError):  # Blank responses are no numbers, but those in a table of norms are.
             frame = read_table(frame, numbers=layout.numbers)
-        tables[name] = frame.assign(**{column: "" for column in layout.answers if column not in frame})
+        # Which of its optional columns of numbers a table has may say what kind of study it is.
+        needed = [column for column in layout.answers if column in layout.required or column not in layout.numbers]
+        tables[name] = frame.assign(**{column: "" for column in needed if column not in frame})
     return tables
 
 
@@ -115,11 +119,36 @@ class Study:
     @cached_property
     def sites(self) -> dict[str, Site]:
         columns = {column for frame in self.tables.values() for column in frame.columns}
-        sites = {name: Site(observation, columns) for name, observation in self.run.observations.items()}
-        for (one, first), (other, second) in combinations(sites.items(), 2):
-            if set(first.columns) & set(second.columns) and np.isin(first.rows, second.rows).any():
-                raise ModelError(f"{one!r} and {other!r} score one response twice, so it cannot be simulated.")
-        return sites
+        return {name: Site(observation, columns) for name, observation in self.run.observations.items()}
+
+    @cached_property
+    def overlaps(self) -> list[tuple[str, str]]:
+        """Pairs of sites of which the second scores some of the first's responses again. It is the one to draw them."""
+        pairs = []
+        for (one, first), (other, second) in permutations(self.sites.items(), 2):
+            if set(first.columns) & set(second.columns) and np.isin(second.rows, first.rows).any():
+                shared, sizes = len(np.intersect1d(first.rows, second.rows)), (len(first.rows), len(second.rows))
+                if shared != min(sizes) or sizes[0] == sizes[1]:
+                    raise ModelError(
+                        f"{one!r} and {other!r} score one response twice, so it is not clear which should simulate it. "
+                        "Give each its own rows, or its own column of responses."
+                    )
+                pairs += [(one, other)] if shared == sizes[1] else []
+        return pairs
+
+    def drawn_by(self, name: str) -> np.ndarray:
+        """Which of a site's rows get their responses from it."""
+        taken = [self.sites[narrow].rows for wide, narrow in self.overlaps if wide == name]
+        return ~np.isin(self.sites[name].rows, np.concatenate([[], *taken]))
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{len(self.sites[narrow].rows):,} of the {len(self.sites[wide].rows):,} responses at {wide!r} are also "
+            f"scored at {narrow!r}, and were simulated from that. A fit counts them at both, so it will find the "
+            f"parameters of {wide!r} only roughly."
+            for wide, narrow in self.overlaps
+        ]
 
     def is_scored(self, frame: pd.DataFrame) -> np.ndarray:
         return np.isin(frame[ROW], np.concatenate([site.rows for site in self.sites.values()]))
@@ -166,7 +195,9 @@ class Study:
 
     @property
     def trials(self) -> int:
-        return sum(len(site.conditions) for site in self.sites.values())
+        return sum(
+            int(np.isin(site.first_rows, site.rows[self.drawn_by(name)]).sum()) for name, site in self.sites.items()
+        )
 
     def parameters(self, n: int, seed: int, given: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
         """`n` draws from the priors, with those that are `given` held at a value."""
@@ -204,7 +235,8 @@ class Study:
     def filled(self, answers: Answers) -> Tables:
         """The design with these responses."""
         tables = dict(self.tables)
-        for name, site in self.sites.items():
+        # Where sites overlap, the one with fewer rows has the last word.
+        for name, site in sorted(self.sites.items(), key=lambda pair: -len(pair[1].rows) * bool(self.overlaps)):
             for column, cells in site.cells(answers[name]).items():
                 tables = {key: _with_cells(frame, column, site.rows, cells) for key, frame in tables.items()}
         return tables
@@ -215,14 +247,20 @@ class Study:
 
     def _require_read_back(self, answers: Answers) -> None:
         """The model must find in the filled table the responses that were drawn, and predict what it did without."""
-        advice = "Pass the responses to observe as the table holds them, and let no prediction depend on them."
+        advice = "Pass them to observe as the table holds them, and turn off any option that rescales them."
+        tables = self.filled(answers)
         try:
-            found = observations(self.answered(self.filled(answers)).trace)
+            found = observations(self.answered(tables).trace)
         except InputError as error:
-            raise ModelError(f"The model cannot read its own simulated trials ({error}) {advice}") from error
+            raise ModelError(f"The model cannot read its own simulated responses ({error}) {advice}") from error
         for name, site in self.sites.items():
-            if name not in found or not site.agrees_with(found[name], answers[name]):
-                raise ModelError(f"{name}: the model treats simulated trials differently from the design. {advice}")
+            if name not in found or not site.reads_back(found[name], answers[name], self.drawn_by(name)):
+                raise ModelError(f"{name}: the model changes responses before it scores them. {advice}")
+            if not site.predicts_like(found[name]):
+                raise ModelError(
+                    f"{name}: the prediction depends on the table's responses, as a regression on mean ratings does, "
+                    "so it is not known until they have been drawn. State what it depends on in a column of the design."
+                )
 
 
 def _one_participant(frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rsa_pyro.data.text import counted
 from rsa_pyro.fitting.model import Tables
 from rsa_pyro.planning import Ranking, Recovery, SampleSize, Simulation, Sweep
 from rsa_pyro.planning.study import Study
@@ -12,7 +13,7 @@ from rsa_pyro.report.folder import write_csv, write_data
 from rsa_pyro.report.page import Page
 from rsa_pyro.report.terminal import print_table, say, warn
 
-_SHOWN_ROWS = 40
+_SHOWN_ROWS, _SHOWN_TRIALS = 40, 8
 _CONFUSION = "Share of data sets in which each model has the highest evidence"
 _METHODS = {
     "shared": "by shared importance sampling",
@@ -45,16 +46,41 @@ def write_tables(tables: Tables, folder: Path) -> list[str]:
     ]
 
 
-def write_simulation(simulation: Simulation, settings: Mapping[str, object], folder: Path) -> list[str]:
+def write_simulation(simulation: Simulation, command: str, settings: Mapping[str, object], folder: Path) -> None:
+    """`command` fits the simulated tables."""
     write_csv(simulation.parameters.reset_index(), folder / "true_parameters.csv")
     page = Page("Simulated data", "These responses come from a model, not from people.")
-    page.section("Parameters").table(simulation.parameters.reset_index(), "The values behind the data.")
-    page.section("Responses").figure(simulation.plot(), "A point for each option in each condition.").table(
-        simulation.trials.head(_SHOWN_ROWS), "The first rows."
+    section = page.section("Responses")
+    for note in simulation.notes:
+        section.warning(note)
+    section.figure(simulation.plot(), "A point for each option in each condition.")
+    for name, frame in simulation.tables.items():
+        section.table(frame.head(_SHOWN_TRIALS), f"The table {name!r} has {counted(len(frame), 'row')}.")
+    section.paragraph("To fit them:").code(command)
+    page.section("Parameters").table(
+        _main_parameters(simulation, _SHOWN_ROWS), _all_parameters(simulation, _SHOWN_ROWS)
     )
     page.section("Settings").facts(settings)
     page.write(folder / "report.html")
-    return write_tables(simulation.tables, folder)
+
+
+def print_simulation(simulation: Simulation) -> None:
+    print_table(_main_parameters(simulation, _SHOWN_ROWS // 2), title=_all_parameters(simulation, _SHOWN_ROWS // 2))
+    for note in simulation.notes:
+        warn(note)
+
+
+def _main_parameters(simulation: Simulation, n: int) -> pd.DataFrame:
+    """Single numbers come before the entries of vectors, which may be hundreds."""
+    parameters = simulation.parameters.reset_index()
+    return parameters.sort_values(
+        "parameter", key=lambda names: names.map(lambda name: "[" in name), kind="stable"
+    ).head(n)
+
+
+def _all_parameters(simulation: Simulation, n: int) -> str:
+    total = len(simulation.parameters)
+    return "True parameters" + f" ({n} of {total:,}; all are in true_parameters.csv)" * (total > n)
 
 
 def write_recovery(recovery: Recovery, bayes_factor: float, settings: Mapping[str, object], folder: Path) -> None:
@@ -106,7 +132,7 @@ def write_design(
     ranking: Ranking, best: Tables, size: SampleSize | None, settings: Mapping[str, object], folder: Path
 ) -> list[str]:
     write_csv(ranking.table, folder / "ranking.csv")
-    page = Page("Choosing a design", f"{len(ranking.table):,} candidates")
+    page = Page("Choosing a design", counted(len(ranking.table), "candidate"))
     page.section("Candidates").paragraph(
         f"How much the responses of {ranking.participants:,} people to each row of a candidate are expected to say "
         "about which model is true. One bit settles a choice between two models, and 0 means that they predict alike."
@@ -126,7 +152,7 @@ def write_design(
 
 
 def print_design(ranking: Ranking, size: SampleSize | None) -> None:
-    print_table(ranking.table.head(10), title=f"The best of {len(ranking.table):,} candidates")
+    print_table(ranking.table.head(10), title=f"The best of {counted(len(ranking.table), 'candidate')}")
     say(str(size) if size else "The models predict alike on every candidate, so no sample size can tell them apart.")
     for note in size.notes if size else ():
         warn(note)
@@ -134,7 +160,7 @@ def print_design(ranking: Ranking, size: SampleSize | None) -> None:
 
 def write_sweep(sweep: Sweep, measures: list[str], folder: Path) -> None:
     write_csv(sweep.table, folder / "sweep.csv")
-    page = Page("Sweep", f"{sweep.cells:,} cells")
+    page = Page("Sweep", counted(sweep.cells, "cell"))
     section = page.section("Results")
     if measures := [name for name in measures if name in sweep.table and sweep.table[name].notna().any()]:
         section.figure(
@@ -149,7 +175,7 @@ def write_sweep(sweep: Sweep, measures: list[str], folder: Path) -> None:
 
 def print_sweep(sweep: Sweep) -> None:
     print_table(_varying(sweep).head(_SHOWN_ROWS))
-    say(f"{sweep.cells:,} cells" + (f", of which {sweep.reused:,} were already finished." if sweep.reused else "."))
+    say(counted(sweep.cells, "cell") + (f", of which {sweep.reused:,} were already finished." if sweep.reused else "."))
 
 
 def _varying(sweep: Sweep) -> pd.DataFrame:

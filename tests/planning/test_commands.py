@@ -37,6 +37,28 @@ def test_a_model_file_is_simulated_fitted_and_recovered(run):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "settings", "checked"),
+    [
+        ("reference-game", "--fix alpha=2 --fix c=0.2", "alpha|c"),
+        ("hyperbole", "--fix concentration=200 --fix lapse=0.3", ".*"),
+        ("soft-reference", "--fix alpha=5", ".*"),
+        ("generalization", "--fix alpha=2.5", "referent_mean.*|alpha"),
+        ("lexicon", "--fix alpha=2", ".*"),
+        ("word-learning", "--fix rate=0.5", ".*"),
+    ],
+)
+def test_every_ready_made_model_finds_what_it_simulated(run, model, settings, checked):
+    output = run(f"simulate {model} {settings} --out simulated")
+    run(output.partition("To fit them: rsa-pyro ")[2].splitlines()[0])
+    fitted = pd.read_csv("fitted/summary.csv", index_col=0)
+    true = pd.read_csv("simulated/true_parameters.csv", index_col=0)["value"]
+    errors = ((fitted["mean"] - true) / fitted["sd"]).filter(regex=f"^({checked})$").dropna()
+    assert len(errors) >= 2
+    assert (errors.abs() < 4).all(), errors
+
+
+@pytest.mark.slow
 def test_the_chosen_design_can_be_swept_and_the_sweep_extended(run):
     rivals = "reference-game --variant pragmatic,literal --data-sets 10"
     run(f"design {rivals} --features 'blue|green' --features 'circle|square' --top 2 --most 8 --out chosen")

@@ -65,6 +65,15 @@ def test_sliders_match_quadrature():
     assert abs(table["bits"]["apart"] - expected) < 4 * table["bits_se"]["apart"] < 0.08
 
 
+def test_likert_ratings_match_enumeration():
+    def rater(p):
+        return lambda trials: rsa.observe("rating", p, trials, rsa.Likert(0.2, limits=(1, 3)))
+
+    row = rsa.design({"low": rater(0.4), "high": rater(0.6)}, ONE_ITEM, participants=2).table.iloc[0]
+    masses = [np.diff(stats.norm(p, 0.2).cdf([-np.inf, 0.25, 0.75, np.inf])) for p in (0.4, 0.6)]
+    assert abs(row["bits"] - bits([np.outer(each, each).ravel() for each in masses])) < 4 * row["bits_se"] < 0.08
+
+
 @pytest.mark.slow
 def test_bets_with_a_row_for_each_option_and_choices_match_enumeration():
     side = rsa.Variable("side", ["left", "right"])

@@ -1,3 +1,6 @@
+import os
+import threading
+
 import numpy as np
 import pandas as pd
 import pyro
@@ -8,6 +11,7 @@ from scipy import special, stats
 
 import rsa_pyro as rsa
 from rsa_pyro.planning import posteriors
+from rsa_pyro.planning.executors import on_cores
 from rsa_pyro.planning.posteriors import Fitter
 from rsa_pyro.planning.recovery import _describe
 from rsa_pyro.planning.study import read_studies
@@ -31,9 +35,12 @@ def fitted(models, design, n):
     """Data sets from the first model, each with every model's posterior."""
     studies = [study.expanded() for study in read_studies(models, design, None, None, None, None).values()]
     fitters = [Fitter(study, 400, seed=1) for study in studies]
-    for seed, answers in enumerate(studies[0].data_sets(studies[0].parameters(n, 0), 0)):
-        trials = studies[0].filled(answers)["trials"]
-        yield trials, [fitter.fit(fitters[0], answers, seed) for fitter in fitters]
+    source, data_sets = fitters[0], list(studies[0].data_sets(studies[0].parameters(n, 0), 0))
+    for seed, (answers, *found) in enumerate(
+        zip(data_sets, *(f.reweigh(source, data_sets) for f in fitters), strict=True)
+    ):
+        found = [quick or f.full_fit(source, answers, seed)() for quick, f in zip(found, fitters, strict=True)]
+        yield studies[0].filled(answers)["trials"], found
 
 
 def log_evidence(yes, n):
@@ -41,7 +48,7 @@ def log_evidence(yes, n):
 
 
 @pytest.mark.parametrize(
-    ("count", "rounds", "method"), [(3, 7, "shared"), (300, 7, "adapted"), (20_000, 7, "adapted"), (300, 0, "fit")]
+    ("count", "rounds", "method"), [(3, 9, "shared"), (300, 9, "adapted"), (20_000, 9, "adapted"), (300, 0, "fit")]
 )
 def test_every_method_gives_the_conjugate_posterior_and_evidence(count, rounds, method, monkeypatch):
     monkeypatch.setattr(posteriors, "_ROUNDS", rounds)
@@ -124,14 +131,78 @@ def test_parameters_that_are_not_set_follow_their_priors():
     assert stats.binomtest(int((drawn["lapse"] < 0.003).sum()), 20_000, stats.beta(1, 9).cdf(0.003)).pvalue > 0.001
 
 
-def test_sliders_are_fitted_in_full():
-    def model(trials):
-        rsa.observe("rating", pyro.sample("p", dist.Uniform(0.3, 0.7)), trials, rsa.Slider(0.05))
+def rater(likelihood, order=1):
+    share = rsa.Variable("share", ["this", "that"][::order])
 
-    recovery = rsa.recover(model, items(30), data_sets=3)
-    assert set(recovery.fits["method"]) == {"fit"}
-    np.testing.assert_allclose(recovery.estimates["sd"], 0.05 / 90**0.5, rtol=0.3)
-    np.testing.assert_allclose(recovery.estimates["mean"], recovery.estimates["true"], atol=0.02)
+    def model(trials):
+        p = pyro.sample("p", dist.Uniform(0.1, 0.9))
+        is_this = rsa.tabulate({"this"}, share)
+        is_single = isinstance(likelihood, rsa.Rating)
+        prediction = p if is_single else (is_this * p + (1 - is_this) * (1 - p)).normalize(share)
+        rsa.observe("rating", prediction, trials[trials["item"] != "c"], likelihood)
+        rsa.observe("agree", p, trials[trials["item"] == "c"], rsa.YesNo())
+
+    return model
+
+
+def slider_density(rated, p):
+    x, normal = rated["response"].to_numpy(dtype=float) / 100, stats.norm(p, 0.3)
+    return np.where(x == 0, normal.cdf(0), np.where(x == 1, normal.sf(1), normal.pdf(x)))
+
+
+def likert_mass(rated, p):
+    edges, x = np.array([-np.inf, *(np.arange(6) + 0.5) / 6, np.inf]), rated["response"].to_numpy(dtype=int)
+    return stats.norm(p, 0.3).cdf(edges[x]) - stats.norm(p, 0.3).cdf(edges[x - 1])
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "density", "methods"),
+    [
+        (rsa.Slider(0.3, limits=(0, 100)), slider_density, {"shared"}),
+        (rsa.Likert(0.3), likert_mass, {"shared"}),
+        (rsa.Sliders(20), lambda t, p: stats.beta(20 * p, 20 - 20 * p).pdf((t["this"] + 0.01) / 1.02), {"shared"}),
+        (rsa.Bets(20), lambda t, p: stats.betabinom(100, 20 * p, 20 - 20 * p).pmf(t["this"]), {"fit"}),
+    ],
+    ids=["slider", "likert", "sliders", "bets"],
+)
+def test_numbers_beside_choices_give_the_posterior_that_quadrature_does(likelihood, density, methods):
+    grid = np.linspace(0.1, 0.9, 2001)
+    for trials, found in fitted({"own": rater(likelihood), "reordered": rater(likelihood, -1)}, items(10), 1):
+        is_rated = trials["item"] != "c"
+        yes = trials["response"][~is_rated].sum()
+        height = density(trials[is_rated], grid[:, None]).prod(1) * grid**yes * (1 - grid) ** (10 - yes)
+        exact = stats.rv_discrete(values=(grid, height / height.sum()))
+        assert {posterior.method for posterior in found} == methods
+        for posterior in found:
+            assert posterior.log_evidence == pytest.approx(np.log(height.mean()), abs=0.2)
+            assert abs(posterior.weights @ posterior.draws[:, 0] - exact.mean()) < 0.2 * exact.std()
+
+
+def test_clipped_sliders_are_noted():
+    assert "was clipped" in rsa.recover(rater(rsa.Sliders(1)), items(10), data_sets=2).notes[0]
+    assert not rsa.recover(rater(rsa.Sliders(500)), items(10), data_sets=2).notes
+
+
+@pytest.mark.slow
+def test_full_fits_are_the_same_on_any_number_of_cores():
+    threads, found = torch.get_num_threads(), []
+    try:
+        for cores in (1, 2):
+            torch.set_num_threads(cores)
+            found.append(rsa.recover(rater(rsa.Bets(20)), items(5), data_sets=12))
+    finally:
+        torch.set_num_threads(threads)
+    assert found[0].estimates.equals(found[1].estimates)
+    assert found[0].fits.equals(found[1].fits)
+
+
+def test_tasks_go_to_other_processes_only_if_they_can():
+    lock = threading.Lock()
+    tasks = [os.getpid] * 9 + [lambda: lock and os.getpid(), lambda: 1 / 0]
+    results = on_cores(iter(tasks), 2)
+    assert [next(results) == os.getpid() for _ in range(10)] == [False] * 9 + [True]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
 
 
 def test_fits_that_fail_are_counted(monkeypatch):

@@ -127,6 +127,61 @@ def test_each_participant_gets_a_varying_parameter():
     np.testing.assert_allclose(said["count"] / 3000, 1 / (1 + 2**alphas), atol=0.035)
 
 
+def test_responses_that_two_sites_score_come_from_the_narrower():
+    def model(trials):
+        rsa.observe("narrow", rsa.prior(state, [0, 0, 1]), trials[trials["word"] == "all"], lapse=1e-9)
+        rsa.observe("wide", rsa.prior(state, [5, 3, 2]), trials)
+
+    simulation = rsa.simulate(model, WORDS, participants=2000)
+    shares = pd.crosstab(simulation.trials["word"], simulation.trials["response"], normalize="index")
+    np.testing.assert_allclose(shares.loc[list(word), list(state)], [[0.5, 0.3, 0.2], [0, 0, 1]], atol=0.04)
+    assert "2,000 of the 4,000 responses at 'wide'" in simulation.notes[0]
+    with pytest.raises(rsa.InputError, match="with recover"):
+        rsa.design({"one": model, "two": model}, WORDS)
+
+
+def test_choices_are_independent_of_their_place_in_the_table():
+    trials = rsa.simulate(lambda t: rsa.observe("guess", agent, t), WORDS, participants=3000).trials
+    first, second = (trials["response"][trials["word"] == each].to_numpy() for each in word)
+    for one, other in ((first, second), (first[1:], first[:-1]), (first, np.arange(3000) // 1000)):
+        assert stats.chi2_contingency(pd.crosstab(one, other)).pvalue > 0.001
+
+
+def generics():
+    """Two sentences about each of 300 properties, with blank ratings."""
+    kinds = pd.DataFrame({"property": [f"p{n}" for n in range(300)]}).merge(
+        pd.DataFrame({"category": ["feps", "wugs", "other"], "count": [3, 3, 20]}), how="cross"
+    )
+    return {"trials": kinds[kinds["category"] != "other"].assign(count=1), "priors": kinds.assign(prevalence="")}
+
+
+def test_generics_follow_the_article():
+    values = {"phi": 0.4, "prevalence_mean": 0.5, "prevalence_concentration": 6, "alpha": 2}
+    values |= {"referent_mean": 0.3, "referent_concentration": 20}
+    simulation = rsa.simulate(rsa.suite.Generalization(), generics(), fix=values)
+    ratings = simulation.tables["priors"]
+    is_other, absent = ratings["category"] == "other", stats.beta(1, 100)
+
+    def cdf(x):
+        return 0.4 * stats.beta(3, 3).cdf(x) + 0.6 * absent.cdf(x)
+
+    assert stats.kstest(ratings["prevalence"][is_other], cdf).pvalue > 0.001
+    assert stats.kstest(ratings["prevalence"][~is_other], stats.beta(6, 14).cdf).pvalue > 0.001
+    edges = np.array([0, 0.01, *np.arange(1, 20) / 20, 0.99, 1])
+    truth = ((edges[1:] + edges[:-1]) / 2 - 0.005) / 0.99
+    yes = np.diff(stats.beta(6, 14).cdf(edges)) @ (truth**2 / (truth**2 + (np.diff(cdf(edges)) @ truth) ** 2))
+    judged = simulation.tables["trials"]
+    assert stats.binomtest(int(judged["response"] @ judged["count"]), 600, yes).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"semantics": "regression"}, "State what it depends on"), ({"percent": True}, "rescales")]
+)
+def test_generics_that_cannot_be_simulated_say_what_to_do(options, message):
+    with pytest.raises(rsa.ModelError, match=message):
+        rsa.simulate(rsa.suite.Generalization(**options), rsa.suite.Generalization.example().data)
+
+
 def recodes(trials):
     swapped = trials["response"].astype(str).replace({"few": "every", "every": "few"})
     rsa.observe("guess", agent, trials.assign(response=swapped))
@@ -144,8 +199,8 @@ def scores_twice(trials):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (recodes, "differently from the design"),
-        (looks_at_responses, "differently from the design"),
+        (recodes, "changes responses before"),
+        (looks_at_responses, "depends on the table's responses"),
         (scores_twice, "one response twice"),
         (lambda trials: rsa.observe("guess", agent, trials[["word"]]), "all their columns"),
         (lambda trials: pyro.sample("x", dist.Normal(0, 1), obs=torch.zeros(())), "nothing to simulate"),
