@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 from rsa_pyro.engine import compiling
-from rsa_pyro.engine.draws import EAGER, outside_torch
+from rsa_pyro.engine.draws import EAGER, watching_draws
 from rsa_pyro.engine.graphs import DirectWriter
 from rsa_pyro.engine.tape import Slot, Tape, aten, leaves, record
 from rsa_pyro.errors import ModelError
@@ -56,9 +56,8 @@ class Program:
             return outputs
 
         with EAGER:
-            before = outside_torch()
-            tape = record(flat, *self._example)
-            if outside_torch() != before:
+            tape, drew = watching_draws(lambda: record(flat, *self._example))
+            if drew:
                 raise UntraceableError("The function draws random numbers from Python or NumPy. Draw them with torch.")
         if tape is None or any(step.op is aten.index.Tensor and _has_mask(step.args[1]) for step in tape.steps):
             raise UntraceableError(

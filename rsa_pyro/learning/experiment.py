@@ -16,7 +16,7 @@ from rsa_pyro.learning.comparison import Comparison
 from rsa_pyro.learning.games import LewisGame, SignallingGame, TeacherGame
 from rsa_pyro.learning.lexicon import Learner, Lexicon, require_reasoning
 from rsa_pyro.learning.training import BYTES_PER_PARAMETER_IN_A_STEP, block_width, train
-from rsa_pyro.options import require_choice, require_count, require_number
+from rsa_pyro.options import require_choice, require_count, require_number, require_seed
 from rsa_pyro.progress import Progress
 
 KINDS = ("literal", "pragmatic")
@@ -58,6 +58,7 @@ class Experiment:
         for name, count in {"messages": self.n_messages, "epochs": self.n_epochs, "runs": self.runs}.items():
             require_count(name, count)
         require_count("depth", self.depth)
+        require_seed(self.seed)
         require_number("init_mean", self.init_mean)
         if isinstance(self.learners, str) or not self.learners or len(set(self.learners)) < len(self.learners):
             raise InputError(f"learners must list each kind once, such as {KINDS}, not {self.learners!r}.")

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from rsa_pyro.core import Conditional, LiteralListener, LiteralSpeaker, Speaker, Table, Variable, recurse
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.errors import InputError
-from rsa_pyro.options import require_count, require_number
+from rsa_pyro.options import MOST_DEPTH, require_count, require_number
 
-MOST_DEPTH = 100
 # Training is in float32, where a larger α would magnify rounding errors into preferences.
 MOST_ALPHA = 100_000
 
@@ -82,10 +81,8 @@ class Learner(PyroModule):
 
 
 def require_reasoning(depth: int, alpha: float, positive: bool) -> None:
-    require_count("depth", depth, least=0)
+    require_count("depth", depth, 0, MOST_DEPTH)
     require_number("alpha", alpha, may_be_zero=True)
-    if depth > MOST_DEPTH:
-        raise InputError(f"depth is {depth}, and a learner can reason to a depth of {MOST_DEPTH} at most.")
     if alpha > MOST_ALPHA:
         raise InputError(f"alpha is {alpha:g}, and a learner's can be {MOST_ALPHA:,} at most.")
     if depth and alpha < 1 and not positive:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.engine import Program, UntraceableError, resolve_device, trace_loop
-from rsa_pyro.engine.draws import outside_torch, random_bits, seeded
+from rsa_pyro.engine.draws import random_bits, seeded, watching_draws
 from rsa_pyro.engine.workers import run_jobs
 from rsa_pyro.errors import InputError, ModelError
 from rsa_pyro.learning.batches import Deck
@@ -23,7 +23,7 @@ from rsa_pyro.learning.estimators import require_estimator
 from rsa_pyro.learning.optimizers import OPTIMIZERS
 from rsa_pyro.learning.stacking import Parameters, StackedGame
 from rsa_pyro.learning.step import State, Step, require_finite
-from rsa_pyro.options import require_choice, require_count, require_number
+from rsa_pyro.options import require_choice, require_count, require_number, require_seed
 from rsa_pyro.progress import Progress
 
 Measure = Callable[[Any], Mapping[str, Tensor]]
@@ -97,7 +97,7 @@ def train(
     """
     for name, count in {"runs": runs, "epochs": epochs, "epoch_size": epoch_size, "batch_size": batch_size}.items():
         require_count(name, count)
-    require_count("seed", seed, least=0)
+    seed = require_seed(seed)
     require_count("workers", workers := joblib.cpu_count() if workers is None else workers)
     require_estimator(estimator, batch_size)
     require_choice("optimizer", optimizer, OPTIMIZERS)
@@ -205,9 +205,10 @@ class _Trainer:
 
     def _probe(self, state: State, batches: Iterator[tuple[Tensor, ...]]) -> None:
         """Take one step, to count its random numbers and to see whether rounds can be played together."""
-        self.draws, before = 0, outside_torch()
-        self.step(state, tuple(rows[0] for rows in next(batches)))
-        if outside_torch() != before and not self.game.looped:
+        self.draws = 0
+        batch = tuple(rows[0] for rows in next(batches))
+        _, drew = watching_draws(lambda: self.step(state, batch))
+        if drew and not self.game.looped:
             raise RuntimeError("Rounds played together need Pyro's or torch's random numbers, not Python's or NumPy's.")
         self.draws = 0 if self.game.looped else self.step.draws
 
