@@ -116,9 +116,3 @@ def _calls_python_generator(call: Callable[[], object]) -> bool:
     finally:
         sys.setprofile(None)
     return drew
-
-
-def outside_torch() -> tuple[Any, Any]:
-    """The states of Python's and NumPy's global generators, whose draws no tracing or batching can see."""
-    numpy: Any = np.random.get_state()
-    return random.getstate(), (numpy[0], tuple(numpy[1].tolist()), *numpy[2:])
