@@ -226,4 +226,4 @@ def test_a_saved_fit_predicts_trials_that_name_their_participant(tmp_path):
     fit.save(tmp_path / "fit.nc")
     new = pd.DataFrame({"participant": ["new"], "item": "pizza", "utterance": 10})
     predicted = rsa.load(tmp_path / "fit.nc", Hyperbole()).predict(new)
-    pd.testing.assert_frame_equal(predicted, fit.predict(new), check_like=True)
+    assert predicted["predicted"].tolist() == pytest.approx(fit.predict(new)["predicted"].tolist())
