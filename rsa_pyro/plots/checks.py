@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rsa_pyro.plots.panels import panels, wrapped
+from rsa_pyro.plots.panels import bin_edges, panels, wrapped
 from rsa_pyro.plots.style import PALETTE, styled
 
 MOST_CONDITIONS = 18
@@ -94,7 +94,7 @@ def plot_statistics(simulated: pd.DataFrame, statistics: pd.DataFrame) -> Figure
     figure, grid = panels(len(statistics), width=3.4, height=2.5)
     for axes, row in zip(grid, statistics.itertuples(), strict=True):
         values = simulated.loc[simulated["statistic"] == row.statistic, "value"].to_numpy()
-        axes.stairs(*np.histogram(values, 25), fill=True, alpha=0.75, label="model")
+        axes.stairs(*np.histogram(values, bin_edges(values, 25)), fill=True, alpha=0.75, label="model")
         axes.axvline(row.observed, color="black", lw=2, label="people")
         axes.set(xlabel=wrapped(row.statistic, 34), ylabel="", yticks=[], title=f"p = {row.p:.3f}")
         axes.locator_params(axis="x", nbins=4)

@@ -5,7 +5,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from rsa_pyro.plots.panels import panels, wrapped
+from rsa_pyro.plots.panels import bin_edges, panels, wrapped
 from rsa_pyro.plots.style import PALETTE, new_figure, styled
 
 MOST_PANELS = 24
@@ -21,21 +21,28 @@ def plot_posterior(draws: pd.DataFrame, prior: pd.DataFrame) -> Figure:
     figure, grid = panels(len(draws.columns), width=3.0, height=2.3)
     for axes, (name, values) in zip(grid, draws.items(), strict=False):
         whole = (values % 1 == 0).all() and np.ptp(values) < 50
-        shown = None if whole else np.quantile(values, [0.0005, 0.9995])
-        bins = np.arange(values.min() - 0.5, values.max() + 1) if whole else _BINS
-        heights = np.histogram(values, bins, range=None if shown is None else tuple(shown), density=True)
-        axes.stairs(*heights, fill=True, alpha=0.75, label="posterior")
-        if name in prior and shown is not None and shown[0] < shown[1]:
-            # Few prior draws land under a narrow posterior, so take as few bins as they can fill.
-            inside = prior[name].between(*shown).sum()
-            counts, edges = np.histogram(prior[name], bins=int(np.clip(inside // 150, 1, 12)), range=tuple(shown))
-            axes.stairs(counts / len(prior) / np.diff(edges), edges, baseline=None, color="0.3", ls="--", label="prior")
+        edges = np.arange(values.min() - 0.5, values.max() + 1) if whole else bin_edges(values, _BINS, trim=0.0005)
+        axes.stairs(*np.histogram(values, edges, density=True), fill=True, alpha=0.75, label="posterior")
+        if name in prior and not whole:
+            places = np.linspace(edges[0], edges[-1], 100)
+            axes.plot(places, _density(prior[name].to_numpy(), places), color="0.3", lw=1, ls="--", label="prior")
         axes.plot(np.quantile(values, [0.025, 0.975]), [0, 0], color="black", lw=4, clip_on=False, label="95% interval")
         axes.set(xlabel=wrapped(name, 30), ylabel="", yticks=[])
         axes.locator_params(axis="x", nbins=4)
     if len(draws.columns):
         figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, fontsize="small")
     return figure
+
+
+def _density(draws: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A rough density from a few quantiles. Unlike a kernel estimate, it respects bounds and long tails."""
+    shares = np.array([0, 0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98, 1])
+    knots, first = np.unique(np.quantile(draws[np.isfinite(draws)], shares), return_index=True)
+    if len(knots) < 2:
+        return np.zeros_like(places)
+    log_heights = np.log(np.diff(shares[first]) / np.diff(knots))
+    middles = [knots[0], *(knots[1:] + knots[:-1]) / 2, knots[-1]]
+    return np.exp(np.interp(places, middles, np.pad(log_heights, 1, "edge"), np.nan, np.nan))
 
 
 @styled()

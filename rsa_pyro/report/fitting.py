@@ -111,7 +111,7 @@ class FitReport:
 
     def _posterior(self, section: Section) -> None:
         caption = "Posterior mean, sd and central 95% interval, with effective sample sizes and R-hat."
-        section.figure(self.fit.plot(), "Posterior distributions.")
+        section.figure(self.fit.plot(), "Posterior distributions, over priors that are estimated from their draws.")
         hidden = self.fit.standard_scores
         vectors = [str(name) for name, array in self.fit.posterior.items() if array.ndim > 2 and name not in hidden]
         for name in vectors[:_MOST_VECTOR_FIGURES] if len(vectors) < len(self.fit.posterior) else ():
