@@ -109,3 +109,12 @@ def test_the_command_skips_and_its_fit_predicts(tmp_path):
     assert "trials.csv, row 3" in json.loads((tmp_path / "a" / "fit.json").read_text())["notes"][0]
     done = CliRunner().invoke(main, ["predict", str(tmp_path / "a"), str(file)])
     assert done.exit_code == 0, done.output
+
+
+def test_a_regression_on_blank_ratings_is_refused():
+    tables, model = example("generalization"), MODELS["generalization"]("regression")
+    tables["priors"]["prevalence"] = ""
+    with pytest.raises(rsa.InputError, match="skip_empty=True"):
+        rsa.fit(model, tables)
+    with pytest.raises(rsa.InputError, match="ratings are blank"):
+        rsa.simulate(model, tables)

@@ -206,6 +206,11 @@ class Generalization(rsa.Model):
         lapse = self._lapse()
 
         def endorse(cases: Cases, referent: rsa.Conditional | None) -> None:
+            if np.isnan(cases.level).any():
+                raise InputError(
+                    "A regression predicts from each sentence's mean rating, and this design's ratings are blank. "
+                    "Fill them in, or state each trial's prevalence."
+                )
             log_odds = rsa.Table(cases.level, cases.variable) * slope + intercept
             log_odds = log_odds + cases.cue() * cue_slope[0] if self.cue else log_odds
             weights = rsa.tabulate({agents.GENERALIZATION: log_odds.exp(), "silence": 1}, agents.UTTERANCE)
