@@ -36,7 +36,7 @@ def plot_posterior(draws: pd.DataFrame, prior: pd.DataFrame) -> Figure:
 
 def _density(draws: np.ndarray, places: np.ndarray) -> np.ndarray:
     """A rough density from a few quantiles. Unlike a kernel estimate, it respects bounds and long tails."""
-    shares = np.array([0, 0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98, 1])
+    shares = np.array([0, 0.02, 0.07, 0.17, 0.33, 0.5, 0.67, 0.83, 0.93, 0.98, 1])
     knots, first = np.unique(np.quantile(draws[np.isfinite(draws)], shares), return_index=True)
     if len(knots) < 2:
         return np.zeros_like(places)
