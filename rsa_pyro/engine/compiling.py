@@ -17,10 +17,12 @@ from torch.fx import Graph, GraphModule, Proxy
 from rsa_pyro.engine.graphs import Writer
 from rsa_pyro.engine.tape import Slot, Step, Tape, aten
 
-Compiled = Callable[..., Sequence[Tensor]]
+Compiled = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 
 # Along an axis this short, touching every entry with vector instructions beats looking up one at a time.
 _SHORT_AXIS = 16
+# Each argument costs as much as arithmetic on hundreds of numbers, so constants up to this size share one.
+_SMALL_CONSTANT = 1024
 _CPU_OPTIONS = {
     "cpp_wrapper": True,
     "cpp.threads": 1,
@@ -38,12 +40,19 @@ class _InductorWriter(Writer):
 
     def __init__(self, tape: Tape, device: torch.device) -> None:
         self._broadcast = _broadcast_slots(tape)
+        self._packs: dict[tuple[torch.dtype, torch.device], tuple[int, Proxy]] = {}
         super().__init__(tape, device)
 
     def constant(self, tensor: Tensor) -> Proxy:
         if tensor.numel() and (tensor == (first := tensor.flatten()[0])).all():
             return self.call(aten.full.default, tensor.shape, first.item(), dtype=tensor.dtype, device=tensor.device)
-        return super().constant(tensor)
+        if not 0 < tensor.numel() <= _SMALL_CONSTANT:
+            return super().constant(tensor)
+        if (kind := (tensor.dtype, tensor.device)) not in self._packs:
+            self._packs[kind] = len(self.constants), super().constant(tensor.new_empty(0))
+        at, pack = self._packs[kind]
+        start, self.constants[at] = len(self.constants[at]), torch.cat([self.constants[at], tensor.flatten()])
+        return pack.narrow(0, start, tensor.numel()).view(tuple(tensor.shape))
 
     def write(self, step: Step) -> Proxy:
         if not step.results[0].dtype.is_floating_point or self.device.type != "cpu":
@@ -129,7 +138,7 @@ def compile_tape(tape: Tape, inputs: Sequence[Tensor], carried: int | None = Non
     constants = writer.constants
     layouts = tuple((each.shape, each.stride(), each.dtype, each.device) for each in (*inputs, *constants))
     compiled = _compile(_Job(writer.module.code, layouts, len(constants), carried, writer.module))
-    return lambda *tensors: compiled(*tensors, *constants)
+    return lambda tensors: compiled([*tensors, *constants])
 
 
 @dataclass(frozen=True)
@@ -161,8 +170,9 @@ def _dropping_broken_library() -> Iterator[None]:
 @_collector_paused()
 @_dropping_broken_library()
 def _compile(job: _Job) -> Compiled:
+    from torch._functorch import config
     from torch._guards import TracingContext, tracing
-    from torch._inductor.compile_fx import compile_fx
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
     from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
@@ -170,9 +180,19 @@ def _compile(job: _Job) -> Compiled:
     inputs = arguments[: len(arguments) - job.constants]
     module = job.module if job.carried is None else _looped(job.module, inputs, job.constants, job.carried)
     options = _OPTIONS | (_CPU_OPTIONS if inputs[0].device.type == "cpu" else {})
+    graphs: list[Any] = []
+
+    def compile_and_keep(*args: Any, **kwargs: Any) -> Any:
+        graphs.append(compile_fx_inner(*args, **kwargs))
+        return graphs[-1]
+
     # A loop needs a shape environment, though no shape here varies.
-    with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=ShapeEnv()))):
-        return compile_fx(module, arguments, config_patches=options, ignore_shape_env=True)  # type: ignore[return-value]
+    context = TracingContext(FakeTensorMode(shape_env=ShapeEnv()))
+    with torch.no_grad(), tracing(context), config.patch(enable_autograd_cache=False):  # A hit would skip the graph.
+        compile_fx(module, arguments, compile_and_keep, options, ignore_shape_env=True)
+    # What compile_fx returns wraps this for gradients, aliases and mutation. A tape has none of them, and for a small
+    # model the wrapping takes as long as the work.
+    return graphs[0].current_callable
 
 
 def _looped(step: GraphModule, inputs: Sequence[Tensor], constants: int, carried: int) -> GraphModule:

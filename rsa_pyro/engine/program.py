@@ -47,7 +47,7 @@ class Program:
         self.tape = self._record()
         writer = DirectWriter(self.tape, tensors[0].device)
         forward, constants = writer.module.forward, writer.constants
-        self._run: compiling.Compiled = lambda *tensors: forward(*tensors, *constants)
+        self._run: compiling.Compiled = lambda tensors: forward(*tensors, *constants)
         self.compiled = False
 
     def _record(self) -> Tape:
@@ -75,20 +75,27 @@ class Program:
         tensors = args if all(type(arg) is Tensor for arg in args) else self._arguments.flatten_up_to(args)
         if (found := [(tensor.shape, tensor.dtype) for tensor in tensors]) != self._signature:
             raise ModelError(f"This program was traced for {_describe(self._signature)}, not {_describe(found)}.")
-        if self.compiled or any(tensor.requires_grad for tensor in tensors):
-            tensors = [tensor.detach().contiguous() for tensor in tensors]
+        if (outputs := self.attempt([tensor.detach().contiguous() for tensor in tensors])) is not None:
+            return self._results.unflatten(outputs)
+        with EAGER:
+            return tree_map(Tensor.detach, self.function(*args))
+
+    def attempt(self, tensors: Sequence[Tensor]) -> list[Tensor] | None:
+        """The flat results, or None for inputs that need the original function.
+
+        Nothing is checked: the tensors must be detached, contiguous, and of the traced shapes and types.
+        """
         # The original must see the same draws, or the branches that were not traced would be taken too seldom.
         generator = torch.get_rng_state() if self.tape.guards and self.random else None
         try:
-            *outputs, holds = self._run(*tensors)
+            *outputs, holds = self._run(tensors)
         except (RuntimeError, IndexError):  # The input ran on past the check that would have stopped it.
             holds = None
         if holds:
-            return self._results.unflatten(outputs)
+            return outputs
         if generator is not None:
             torch.set_rng_state(generator)
-        with EAGER:
-            return tree_map(Tensor.detach, self.function(*args))
+        return None
 
     def seconds(self) -> float:
         """Roughly how long a call takes without compiling."""
@@ -129,10 +136,10 @@ class _Loop(Program):
                 state = step(state, tree_map(lambda rows: rows[row], items))  # noqa: B023
             return state
 
-        def run(*tensors: Tensor) -> Sequence[Tensor]:
+        def run(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
             state = list(tensors[:carried])
             for item in zip(*tensors[carried:], strict=True):
-                *state, holds = once(*state, *item)
+                *state, holds = once([*state, *item])
                 if not holds:
                     break
             return *state, holds

@@ -5,12 +5,13 @@ from functools import partial, wraps
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import Table
-from rsa_pyro.engine.program import UntraceableError, trace
+from rsa_pyro.engine.program import Program, UntraceableError, trace
 from rsa_pyro.errors import ModelError
 
 Arguments = ParamSpec("Arguments")
@@ -18,10 +19,6 @@ Answer = TypeVar("Answer")
 Rebuild = Callable[[Iterator[Tensor]], Any]
 
 _MOST_RECORDINGS = 32
-
-
-class _OffTheTape(Exception):
-    """The arguments fail a check or take another branch than the recorded ones did."""
 
 
 def jit(model: Callable[Arguments, Answer], *, compile: bool = False) -> Callable[Arguments, Answer]:
@@ -32,45 +29,42 @@ def jit(model: Callable[Arguments, Answer], *, compile: bool = False) -> Callabl
     reads is fixed when it is recorded. A call that needs gradients goes to `model` itself.
     `compile` turns each recording into machine code, which takes seconds.
     """
-    recordings: dict[tuple[Any, ...], Callable[..., Any]] = {}
+    recordings: dict[tuple[Any, ...], tuple[Program, Rebuild]] = {}
 
     @wraps(model)
     def quick(*args: Any, **named: Any) -> Any:
-        key: list[Any] = list(named)
+        key: tuple[Any, ...] = tuple(named)
         tensors = []
         for value in (*args, *named.values()):
-            if (tensor := _varying(value)) is None:
-                key.append((value,))
-            elif tensor.requires_grad and torch.is_grad_enabled():
-                return model(*args, **named)
+            if isinstance(value, Tensor):
+                if value.requires_grad and torch.is_grad_enabled():
+                    return model(*args, **named)
+                key += ((value.shape, value.dtype, value.device),)
+                tensors.append(value.detach().contiguous())
+            elif type(value) is float or _varies(value):
+                key += (float,)
+                tensors.append(torch.from_numpy(np.array(value, float)))  # Quicker than any of torch's own ways.
             else:
-                key.append((tensor.shape, tensor.dtype, tensor.device))
-                tensors.append(tensor)
+                key += ((value,),)
         if not tensors:
             return model(*args, **named)
-        if (recording := recordings.get(tuple(key))) is None:
+        if (recording := recordings.get(key)) is None:
             if len(recordings) >= _MOST_RECORDINGS:
                 del recordings[next(iter(recordings))]
-            recording = recordings[tuple(key)] = _record(model, args, named, tensors, compile)
-        try:
-            return recording(*tensors)
-        except _OffTheTape:
-            pass
-        return model(*args, **named)
+            recording = recordings[key] = _record(model, args, named, tensors, compile)
+        program, rebuild = recording
+        outputs = program.attempt(tensors)
+        return model(*args, **named) if outputs is None else rebuild(iter(outputs))
 
     return quick
 
 
-def _varying(value: Any) -> Tensor | None:
-    """An argument as a tensor, or None if it is fixed in the recording."""
-    if isinstance(value, float):
-        return torch.scalar_tensor(value, dtype=torch.float64)
-    if isinstance(value, Tensor):
-        return value
+def _varies(value: Any) -> bool:
+    """Whether an argument is an input of the recording, or fixed in it."""
     if value is None or isinstance(value, Integral | str):
-        return None
-    if isinstance(value, Real):
-        return _varying(float(value))
+        return False
+    if isinstance(value, Real | Tensor):
+        return True
     raise ModelError(
         f"A model under jit takes numbers, tensors and text, not a {type(value).__name__}. "
         "Pass its numbers as a tensor, and build it inside the model."
@@ -79,14 +73,12 @@ def _varying(value: Any) -> Tensor | None:
 
 def _record(
     model: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], example: list[Tensor], compile: bool
-) -> Callable[..., Any]:
+) -> tuple[Program, Rebuild]:
     rebuilds: list[Rebuild] = []
 
     def flat(*tensors: Tensor) -> list[Tensor]:
-        if rebuilds:
-            raise _OffTheTape
         inputs = iter(tensors)
-        values = [value if _varying(value) is None else next(inputs) for value in (*args, *named.values())]
+        values = [next(inputs) if _varies(value) else value for value in (*args, *named.values())]
         outputs: list[Tensor] = []
         with torch.enable_grad():
             answer = model(*values[: len(args)], **dict(zip(named, values[len(args) :], strict=True)))
@@ -96,8 +88,7 @@ def _record(
         return outputs
 
     program = trace(flat, *example)
-    program, rebuild = program.compile() if compile else program, rebuilds[0]
-    return lambda *tensors: rebuild(iter(program(*tensors)))
+    return program.compile() if compile else program, rebuilds[0]
 
 
 def _take_apart(answer: Any, tensors: list[Tensor]) -> Rebuild:
