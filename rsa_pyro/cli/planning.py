@@ -37,11 +37,16 @@ study_options = stacked(
 )
 
 
-def _studies(settings: "Settings") -> tuple[dict[str, "Study"], str]:
+def studies_from(settings: "Settings") -> tuple[dict[str, "Study"], str]:
+    """Each variant on the design, and where that came from."""
     from rsa_pyro.planning.study import read_design, studies_of
+    from rsa_pyro.report.terminal import say
 
     problems, about = settings.problems(read=read_design)
-    return studies_of(problems, settings.named), about
+    if about:
+        say("The design, options and priors are those of the model's example. Its responses are replaced.")
+    files = [str(file) for file in (settings.data, *settings.tables.values()) if isinstance(file, str)]
+    return studies_of(problems, settings.named), "the model's example" if about else ", ".join(files)
 
 
 def _fit_command(settings: "Settings", study: "Study", files: dict[str, Path]) -> str:
@@ -85,17 +90,15 @@ def simulate(participants: int | None, seed: int, out: Path, force: bool, **aske
 
         settings = settings_from(asked)
         with blaming(settings.model):
-            studies, about = _studies(settings)
+            studies, source = studies_from(settings)
             if len(studies) > 1:
                 raise click.UsageError("Simulate one variant at a time.")
             (study,) = studies.values()
             simulation = simulate_study(study, participants, seed)
-        facts = settings_of(studies, design=settings.data or about, participants=participants, seed=seed)
+        facts = settings_of(studies, design=source, participants=participants, seed=seed)
         files = [out / file for file in write_tables(simulation.tables, staged)]
         command = _fit_command(settings, study, dict(zip(simulation.tables, files, strict=True)))
         write_simulation(simulation, command, facts, staged)
-    if about:
-        say(f"The design, options and priors are those of the example: {about}")
     print_simulation(simulation)
     say(f"Simulated data: {', '.join(map(str, files))}")
     say(f"To fit them: {command}")
@@ -132,11 +135,9 @@ def recover(
 
         settings = settings_from(asked)
         with blaming(settings.model), progress_bar() as progress:
-            studies, about = _studies(settings)
+            studies, source = studies_from(settings)
             recovery = recover_studies(studies, participants, data_sets, true, seed, progress)
-        facts = settings_of(
-            studies, design=settings.data or about, participants=participants, true_values=true or None, seed=seed
-        )
+        facts = settings_of(studies, design=source, participants=participants, true_values=true or None, seed=seed)
         write_recovery(recovery, bayes_factor, facts, staged)
     print_recovery(recovery, bayes_factor)
     say(f"Report: {out / 'report.html'}")
@@ -216,14 +217,14 @@ def design(
             asked["tables"]["trials"], by = reference_trials(*features, objects=objects), by or "objects"
         settings, goal = settings_from(asked), Goal(chance, bayes_factor, most, data_sets)
         with blaming(settings.model), progress_bar() as progress:
-            studies, about = _studies(settings)
+            studies, source = studies_from(settings)
             ranking = rank(
                 studies, [name.strip() for name in by.split(",")] if by else [], participants, seed, progress
             )
             best, size = ranking.best_tables(top), None
             if ranking.table["bits"].any():
                 size = search({name: study.on(best) for name, study in studies.items()}, goal, true, seed, progress)
-        candidates = settings.data or about or ", ".join(features)
+        candidates = source or ", ".join(features)
         facts = settings_of(studies, candidates=candidates, data_sets=data_sets, true_values=true or None, seed=seed)
         files = write_design(ranking, best, size, facts, staged)
     print_design(ranking, size)

@@ -8,7 +8,7 @@ import click
 
 from rsa_pyro.cli.learn import learn
 from rsa_pyro.cli.options import out_folder, pairs, settings_from, stacked
-from rsa_pyro.cli.planning import design_options, participants_option, study_options
+from rsa_pyro.cli.planning import design_options, participants_option, studies_from, study_options
 from rsa_pyro.errors import InputError, suggest
 
 _HOW_AND_WHERE = ("workers", "device", "out", "force")
@@ -48,7 +48,7 @@ def sweep_learn(
 
     for cell in combinations(cells):
         experiment(**{name: value for name, value in cell.items() if name != "compile"})
-    _run(learning_job, cells, ["me_index", "reward", "epochs_to_90"], workers, scheduler, out, force)
+    _run(learning_job, cells, ["me_index", "reward", "epochs_to_90"], {}, workers, scheduler, out, force)
 
 
 @sweep.command("recover")
@@ -71,17 +71,21 @@ def sweep_recover(
 
     from rsa_pyro.fitting.parameters import require_parameters
     from rsa_pyro.planning.jobs import recovery_job
-    from rsa_pyro.planning.study import read_design, studies_of
+    from rsa_pyro.planning.study import read_design
+    from rsa_pyro.report.planning import settings_of
     from rsa_pyro.suite.lookup import blaming
 
     with blaming(asked["model"]):
         chosen = settings_from(asked)
         problems, _ = chosen.problems(read=read_design)
         # A copy is checked, since a problem that has run is no longer the one that the next sweep would hash.
-        studies = studies_of(chosen.problems(read=read_design)[0], chosen.named)
+        studies, source = studies_from(chosen)
         offered = {name for study in studies.values() for name in study.run.parameters}
         require_parameters([name.partition(".")[2] for name in cells if "." in name], offered)
-    _run(partial(recovery_job, problems), cells, ["correlation", "rmse", "chance"], workers, scheduler, out, force)
+    facts = settings_of(studies, design=source)
+    _run(
+        partial(recovery_job, problems), cells, ["correlation", "rmse", "chance"], facts, workers, scheduler, out, force
+    )
 
 
 def _with_grid(settings: dict[str, Any], grid: dict[str, list[str]], families: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -108,6 +112,7 @@ def _run(
     job: Callable[..., Any],
     grid: dict[str, Any],
     measures: list[str],
+    facts: dict[str, object],
     workers: int | None,
     scheduler: str | None,
     out: Path,
@@ -124,7 +129,7 @@ def _run(
             )
         from rsa_pyro.report.planning import print_sweep, write_sweep
 
-        write_sweep(result, measures, staged)
+        write_sweep(result, measures, facts, staged)
     print_sweep(result)
     say(f"Table: {out / 'sweep.csv'}")
     say(f"Report: {out / 'report.html'}")

@@ -60,16 +60,20 @@ class SampleSize:
         return plot_sample_size(self.table, self.goal.chance, self.goal.bayes_factor)
 
     def __repr__(self) -> str:
+        size = self.participants or self.goal.most
+        worst = self.table[self.table["participants"] == size].sort_values("chance").iloc[0]
         aim = (
             f"a chance of {self.goal.chance:g} that the true model wins by a Bayes factor of {self.goal.bayes_factor:g}"
         )
-        if self.participants:
-            size = f"{counted(self.participants, 'participant')} ({counted(self.trials or 0, 'trial')})"
-            return f"With {size} there is {aim}, whichever it is."
-        worst = self.table[self.table["participants"] == self.goal.most].sort_values("chance").iloc[0]
+        people = f"{counted(size, 'participant')} ({counted(worst['trials'], 'trial')})"
+        answer = (
+            f"With {people} there is {aim}, whichever it is."
+            if self.participants
+            else f"Even {people} do not give {aim}."
+        )
         return (
-            f"Even {self.goal.most:,} participants do not give {aim}: "
-            f"if {worst['true_model']} is true, the chance is {worst['chance']:.2f}."
+            f"{answer} The chance is lowest if {worst['true_model']} is true: {worst['chance']:.2f}, with a 95% "
+            f"interval from {worst['chance_low']:.2f} to {worst['chance_high']:.2f}."
         )
 
 

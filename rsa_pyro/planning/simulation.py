@@ -103,11 +103,13 @@ def clipped_shares(study: Study, answers: Answers) -> list[float]:
 
 def departures(study: Study, shares: list[list[float]]) -> list[str]:
     """How data sets with these `clipped_shares` differ from what the likelihood assumes."""
-    return study.notes + [
-        f"In {share:.0%} of the trials at {name!r} a response was clipped at the end of its scale. The likelihood does "
-        "not allow for that, so estimates may be biased, as they would be for people who answered like this."
-        for name, share in zip(study.sites, np.mean(shares, 0), strict=True)
-        if share >= 0.01
+    by_site = zip(study.sites, np.mean(shares, 0), strict=True)
+    if not (clipped := [f"{share:.0%} of trials at {name!r}" for name, share in by_site if share >= 0.01]):
+        return study.notes
+    return [
+        *study.notes,
+        f"In {' and '.join(clipped)}, a response is so near an end of its scale that it is clipped. The likelihood "
+        "does not allow for that, so estimates may be biased, as they would be for people who answered like this.",
     ]
 
 

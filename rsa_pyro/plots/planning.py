@@ -1,6 +1,7 @@
 """Figures for planning a study. Each takes a table from one of the results in `rsa_pyro.planning`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,13 @@ _GUIDE = {"color": "0.4", "lw": 0.8, "ls": "--"}
 
 @styled()
 def plot_simulation(outcomes: pd.DataFrame) -> Figure:
-    figure = new_figure(4.8, 4.2)
-    axes = figure.subplots()
-    sns.scatterplot(outcomes, x="expected", y="simulated", hue="site", lw=0, alpha=0.8, ax=axes)
-    axes.axline((outcomes["expected"].mean(),) * 2, slope=1, **_GUIDE)  # type: ignore[arg-type]
-    axes.set(xlabel="expected mean response", ylabel="simulated mean response")
+    sites = list(outcomes.groupby("site", sort=False))
+    figure, grid = panels(len(sites), width=3.2, height=3.2, columns=3)
+    for axes, (site, own) in zip(grid, sites, strict=True):
+        axes.scatter(own["expected"], own["simulated"], s=20, lw=0, alpha=0.8)
+        ends = [own[["expected", "simulated"]].min().min(), own[["expected", "simulated"]].max().max()]
+        axes.plot(ends, ends, **_GUIDE)  # type: ignore[arg-type]
+        axes.set(xlabel="expected mean response", ylabel="simulated mean response", title=wrapped(site, 28, 2))
     return figure
 
 
@@ -32,7 +35,8 @@ def plot_recovery(estimates: pd.DataFrame, *, calibration: bool = True) -> Figur
     """For each parameter, its estimates against the truth, and how far the ranks of the truth are from uniform."""
     groups = list(estimates.groupby(["model", "site"], sort=False))
     each = 1 + calibration
-    figure, grid = panels(each * len(groups[:_MOST_PARAMETERS]), width=3.0, height=2.8, columns=4)
+    figure, grid = panels(each * len(groups[:_MOST_PARAMETERS]), width=3.0, height=3.0, columns=4)
+    figure.set_layout_engine("constrained", hspace=0.08)
     if len(groups) > _MOST_PARAMETERS:
         figure.suptitle(f"The first {_MOST_PARAMETERS} of {len(groups)} parameters")
     for at, ((model, site), own) in enumerate(groups[:_MOST_PARAMETERS]):
@@ -97,7 +101,9 @@ def plot_ranking(table: pd.DataFrame, by: Sequence[str], n: int) -> Figure:
 
 @styled()
 def plot_sample_size(table: pd.DataFrame, chance: float, bayes_factor: float) -> Figure:
-    figure = plot_sweep(table, "participants", ["chance"], ["true_model"])
+    figure = plot_sweep(
+        table.assign(line=table["true_model"].map("if {} is true".format)), "participants", ["chance"], ["line"]
+    )
     figure.axes[0].axhline(chance, **_GUIDE)  # type: ignore[arg-type]
     figure.axes[0].set(ylabel=f"chance of a Bayes factor ≥ {bayes_factor:g}", ylim=(0, 1.02))
     return figure
@@ -110,7 +116,7 @@ def plot_sweep(table: pd.DataFrame, x: str, measures: Sequence[str], lines: Sequ
     is_number = table[x].dtype.kind in "iuf"
     ticks = np.unique(table[x].dropna()) if is_number else table[x].map(str).unique()
     places = table[x] if is_number else table[x].map(str).map(list(ticks).index)
-    names = np.array([", ".join(_named(name, row[name]) for name in lines) for row in table.to_dict("records")])
+    names = np.array([_named(row, lines) for row in table.to_dict("records")])
     kinds = pd.unique(names)
     colours = PALETTE if len(kinds) <= len(PALETTE) else sns.color_palette("husl", len(kinds))
     for axes, measure in zip(grid, measures, strict=True):
@@ -134,8 +140,11 @@ def plot_sweep(table: pd.DataFrame, x: str, measures: Sequence[str], lines: Sequ
     return figure
 
 
-def _named(name: str, value: object) -> str:
-    return value if isinstance(value, str) else f"{name} {value}"
+def _named(row: Mapping[Any, Any], lines: Sequence[str]) -> str:
+    given = {name: row[name] for name in lines if pd.isna(row[name]) is not True}
+    return ", ".join(
+        value if isinstance(value, str) else f"{name} {value}".removesuffix(".0") for name, value in given.items()
+    )
 
 
 def _mark(axes: Axes, ticks: np.ndarray, *, is_number: bool) -> None:

@@ -179,7 +179,7 @@ def test_numbers_beside_choices_give_the_posterior_that_quadrature_does(likeliho
 
 
 def test_clipped_sliders_are_noted():
-    assert "was clipped" in rsa.recover(rater(rsa.Sliders(1)), items(10), data_sets=2).notes[0]
+    assert "is clipped" in rsa.recover(rater(rsa.Sliders(1)), items(10), data_sets=2).notes[0]
     assert not rsa.recover(rater(rsa.Sliders(500)), items(10), data_sets=2).notes
 
 
