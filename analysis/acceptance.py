@@ -57,7 +57,9 @@ class Study:
         """A number that is shown, perhaps beside a published one, and not judged."""
         self.rows.append((quantity, float(value), float(reference), nan, "reported", ""))
 
-    def figure(self, name: str, figure: Figure) -> None:
+    def figure(self, name: str, figure: Figure, title: str = "") -> None:
+        if title:
+            figure.suptitle(title)
         figure.savefig(self.folder / f"{name}.png")
 
     def table(self, name: str, frame: pd.DataFrame) -> None:

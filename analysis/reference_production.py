@@ -134,7 +134,8 @@ def headline(study: Study, experiment: Experiment) -> rsa.Fit:
     cells = response_types(experiment, fit)
     study.report(f"Exp {number}, r of the posterior predictive", correlation(cells))
     study.figure(f"exp_{number}_people", plot_response_types(cells))
-    study.figure(f"exp_{number}_prior_predictive", fit.check(by=["condition", "target"], prior=True).plot())
+    before = fit.check(by=["condition", "target"], prior=True).plot()
+    study.figure(f"exp_{number}_prior_predictive", before, "Predicted from the priors alone")
     return fit
 
 
