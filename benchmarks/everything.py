@@ -9,6 +9,7 @@ over two minutes is stopped, and shown as inf.
 
 import math
 import os
+import runpy
 import subprocess
 import sys
 import time
@@ -30,6 +31,7 @@ from rsa_pyro.suite import MODELS, ReferenceGame
 
 MOST_SECONDS = 120
 COLOURS, SHAPES = ["red", "blue", "green", "gold", "gray", "purple"], ["circle", "square", "star", "cross"]
+OWN_MODEL = str(Path(__file__).resolve().parents[1] / "models" / "price_estimates.py")
 RIVALS = {"pragmatic": ReferenceGame(), "literal": ReferenceGame(depth=0)}
 
 
@@ -40,6 +42,7 @@ class Job:
     call: Callable[[], object]
     command: list[object]
     write_inputs: Callable[[], object] = lambda: None
+    has_folder: bool = True
 
 
 def displays(count: int) -> pd.DataFrame:
@@ -91,6 +94,16 @@ def write_corpus(rounds: int) -> None:
     pd.DataFrame({"utterance": said, "objects": map("|".join, contexts), "target": 0}).to_csv("corpus.csv", index=False)
 
 
+def write_network(rounds: int) -> None:
+    write_corpus(rounds)
+    run_process(["-m", "rsa_pyro.cli", "neural", "train", "corpus.csv", "--out", "network"])
+
+
+def write_guesses(trials: int) -> None:
+    example = runpy.run_path(OWN_MODEL)["example"]().data
+    example.sample(trials, replace=True, random_state=0).to_csv("trials.csv", index=False)
+
+
 def fit_and_check(model: rsa.Model, data: object, **settings: object) -> None:
     fit = rsa.fit(model, data, **settings)
     fit.loo()
@@ -109,6 +122,13 @@ def reference_jobs(n: int) -> Iterator[Job]:
         f"{size}, {60 * n:,} trials",
         lambda: fit_and_check(game, "trials.csv"),
         ["fit", "reference-game", "trials.csv"],
+        trials,
+    )
+    yield Job(
+        "fit with 10-fold cross-validation",
+        size,
+        lambda: rsa.fit(game, "trials.csv").cross_validate("participant"),
+        ["fit", "reference-game", "trials.csv", "--cross-validate", "participant"],
         trials,
     )
     yield Job(
@@ -179,6 +199,27 @@ def other_jobs(step: int) -> Iterator[Job]:
         ["fit", "reference-game", "trials.csv", "--vary", "alpha=participant"],
         lambda: write_trials(6, people, **vary),
     )
+    yield Job(
+        "fit a mixture of depths",
+        f"{people} participants",
+        lambda: fit_and_check(ReferenceGame(mixture=True), "trials.csv"),
+        ["fit", "reference-game", "trials.csv", "--set", "mixture=true"],
+        lambda: write_trials(6, people),
+    )
+    guesses = (400, 10_000, 100_000)[step]
+    yield Job(
+        "fit a model file",
+        f"{guesses:,} trials",
+        lambda: fit_and_check(runpy.run_path(OWN_MODEL)["pragmatic"], "trials.csv"),
+        ["fit", OWN_MODEL, "trials.csv"],
+        lambda: write_guesses(guesses),
+    )
+    yield Job(
+        "learn, a pair",
+        f"{runs // 2:,} runs",
+        lambda: Experiment(setting="pair", runs=runs // 2).run(),
+        ["learn", "--setting", "pair", "--runs", runs // 2],
+    )
     yield Job("learn, one listener", f"{runs:,} runs", lambda: Experiment(runs=runs).run(), ["learn", "--runs", runs])
     alphas = list(range(2, 2 + cells))
     grid = ["--grid", f"alpha={','.join(map(str, alphas))}", "--grid", "states=3", "--grid", "runs=20"]
@@ -195,12 +236,30 @@ def other_jobs(step: int) -> Iterator[Job]:
         ["neural", "train", "corpus.csv"],
         lambda: write_corpus(rounds),
     )
+    yield Job(
+        "neural evaluate",
+        f"{rounds:,} rounds",
+        lambda: rsa.neural.load("network/listener.safetensors").predict(rsa.neural.read_corpus("corpus.csv")),
+        ["neural", "evaluate", "network", "corpus.csv"],
+        lambda: write_network(rounds),
+    )
+    context = [f"#{shade:06x}" for shade in np.random.default_rng(0).integers(2**24, size=(3, 10, 100)[step])]
+    yield Job(
+        "neural describe, by beam search",
+        f"{len(context)} objects",
+        lambda: rsa.neural.IncrementalSpeaker(rsa.neural.load("network/speaker.safetensors")).describe(
+            context, target=0, method="beam"
+        ),
+        ["neural", "describe", "network", *context, "--method", "beam"],
+        lambda: write_network(100),
+        has_folder=False,
+    )
     yield family_job("hyperbole", (1, 2, 20)[step], ["item"])
     yield family_job("soft-reference", (1, 5, 50)[step], ["objects", "target", "response", "feature"])
     yield family_job("generalization", (1, 2, 20)[step], ["property"])
     yield family_job("word-learning", (1, 2, 20)[step], ["participant"])
-    if step < 2:
-        yield family_job("lexicon", (1, 2)[step], ["objects", "utterances", "prompt", "response"])
+    # Copies multiply both the words and the objects, so six have nine times the entries of two.
+    yield family_job("lexicon", (1, 2, 6)[step], ["objects", "utterances", "prompt", "response"])
 
 
 def all_jobs() -> list[Job]:
@@ -245,8 +304,8 @@ def main(words: list[str]) -> None:
             python, python_peak, output = run_process([script, "--call", number])
             command, command_peak = python, python_peak
             if output:
-                python = float(output.splitlines()[-1])
-                command, command_peak, _ = run_process(["-m", "rsa_pyro.cli", *job.command, "--out", "out"])
+                python, out = float(output.splitlines()[-1]), ["--out", "out"] * job.has_folder
+                command, command_peak, _ = run_process(["-m", "rsa_pyro.cli", *job.command, *out])
         rows.append(
             {
                 "Job": job.name,
