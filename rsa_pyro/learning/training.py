@@ -30,7 +30,8 @@ Measure = Callable[[Any], Mapping[str, Tensor]]
 
 _LANES = 16  # float32 numbers in the widest vector register
 _BLOCK_PARAMETERS = {"cpu": 2**16, "cuda": 2**23}  # on a CPU, a block's tables should stay in a core's cache
-_BLOCK_RUNS = {"cpu": 128, "cuda": 2**14}
+_BLOCK_RUNS = {"cpu": 256, "cuda": 2**15}  # a step has a fixed cost, which a block's runs share
+_FEWEST_WIDE_BLOCKS = 4  # blocks are up to half as wide rather than fewer than this, so that several cores have work
 _MEASURED_AT_ONCE = 2**19  # parameters, over several epochs
 # Tracing a step keeps every intermediate table.
 BYTES_PER_PARAMETER_IN_A_STEP = 4 * 120
@@ -134,7 +135,8 @@ def train(
 
 def block_width(runs: int, parameters: int, device: str = "cpu") -> int:
     """How many runs are trained together. If that leaves spare runs in the last block, they are dropped."""
-    fitting = min(_BLOCK_PARAMETERS[device] // parameters, _BLOCK_RUNS[device])
+    shared = max(_parts(runs, _FEWEST_WIDE_BLOCKS * _LANES) * _LANES, _BLOCK_RUNS[device] // 2)
+    fitting = min(_BLOCK_PARAMETERS[device] // parameters, _BLOCK_RUNS[device], shared)
     widest = max(_LANES, fitting // _LANES * _LANES) if fitting else 1
     width = _parts(runs, _parts(runs, widest))
     return _parts(width, _LANES) * _LANES if width > _LANES // 2 else width
