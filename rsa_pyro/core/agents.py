@@ -10,7 +10,6 @@ from rsa_pyro.core.axes import Axes, Variables, as_axes
 from rsa_pyro.core.checks import require
 from rsa_pyro.core.conditional import Conditional
 from rsa_pyro.core.question import Question
-from rsa_pyro.core.scaled import Scaled
 from rsa_pyro.core.table import Table, align, as_table
 from rsa_pyro.core.tabulation import broadcast, flat_weights, tabulate, uniform
 from rsa_pyro.core.utility import LogTable
@@ -171,7 +170,7 @@ def _product(table: Table, factor: Table, owner: str) -> Table:
         first = first.logarithmic()
     if first.binary:
         second = second.logarithmic().compacted() if entries > _LARGE else second.logarithmic()
-    return Table(Scaled.times(first, second), *variables)
+    return Table(first.times(second), *variables)
 
 
 def _expected(utility: LogTable | Table, belief: Conditional, owner: str) -> LogTable:

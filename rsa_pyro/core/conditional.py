@@ -194,7 +194,7 @@ class Conditional(Table):
         if len(later) == 2:
             return super().__mul__(other)  # Each is given the other, so the chain rule does not apply.
         first, second = (factor if factor._factors is None else factor._factors for factor in (self, other))
-        product = first._combine(second, lambda one, two: factored.product(one, two) or Scaled.times(one, two))
+        product = first._combine(second, lambda one, two: factored.product(one, two) or one.times(two))
         leaks = first is not self or second is not other or any(factor._has_dead_rows for factor in later)
         joint = Conditional(product, (*self.over, *other.over), "P", normalized=not leaks)
         joint._factors = product if leaks else None

@@ -43,6 +43,12 @@ def product(first: Scaled, second: Scaled) -> Factored | None:
     return Factored(factors) if _in_range(_reach(factors), entries) else None
 
 
+def times(first: Scaled, second: Scaled) -> Scaled:
+    """Any product. Arithmetic keeps factors that are already there, but makes none: plain numbers stay exact."""
+    kept = product(first, second) if isinstance(first, Factored) or isinstance(second, Factored) else None
+    return kept or first.times(second)
+
+
 class Factored(Scaled):
     """Non-negative numbers, as a product of tensors that broadcast against each other."""
 
@@ -96,9 +102,6 @@ class Factored(Scaled):
 
     def any(self) -> Tensor:
         return _contracted(self._weights, range(self.like.ndim)).reshape(()) > 0
-
-    def times(self, other: Scaled) -> Scaled:
-        return product(self, other) or super().times(other)
 
     def tempered(self, exponent: Tensor | float) -> Scaled:
         power = torch.as_tensor(exponent, dtype=self.like.dtype, device=self.like.device)

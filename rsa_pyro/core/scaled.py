@@ -177,23 +177,26 @@ class Scaled:
 
 
 class _Power(Scaled):
-    """Numbers that are also known as `base ** power`, as a learner's are at a whole α.
+    """Numbers that are also known as `base ** power × factor`, as a learner's are at a whole α.
 
-    Normalising the base instead cannot underflow either, and a traced training step is left with no exp or log.
+    Normalising the base instead cannot underflow either, and a traced training step is left with no exp or log. The
+    factor comes from earlier normalising, and differs from 1 by no more than the number of entries that were summed.
     Any other operation gives a plain `Scaled`.
     """
 
-    def __init__(self, numbers: Scaled, base: Tensor, power: int) -> None:
+    def __init__(self, numbers: Scaled, base: Tensor, power: int, factor: Tensor | None = None) -> None:
         super().__init__(numbers.mantissa, numbers.scale, numbers.binary)
-        self.base, self.power = base, power
+        self.base, self.power, self.factor = base, power, factor
 
     def normalized(self, dims: tuple[int, ...]) -> tuple[Scaled, Callable[[], Tensor]]:
         numbers, _ = super().normalized(dims)
         largest = self.base.detach().amax(dims, keepdim=True)
         base = self.base / torch.where(largest == 0, math.inf, largest)
-        weights = base**self.power
-        share = torch.where(largest == 0, 1, weights.sum(dims, keepdim=True)).reciprocal()
-        return _Power(numbers, base * share ** (1 / self.power), self.power), partial(torch.mul, weights, share)
+        weights = base**self.power if self.factor is None else base**self.power * self.factor
+        total = weights.sum(dims, keepdim=True)
+        share = (total + (total == 0)).reciprocal()
+        factor = share if self.factor is None else self.factor * share
+        return _Power(numbers, base, self.power, factor), partial(torch.mul, weights, share)
 
 
 def _is_small_power(exponent: Tensor | float) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsa_pyro.core import axes, indexing, scaled
+from rsa_pyro.core import axes, factored, indexing, scaled
 from rsa_pyro.core.axes import Axes, Positions
 from rsa_pyro.core.checks import require
 from rsa_pyro.core.display import Displayable
@@ -198,7 +198,7 @@ class Table(Displayable):
         return other.table if isinstance(other, Variable) else None
 
     def __mul__(self, other: Any) -> Table:
-        return self._combine(other, lambda first, second: first.times(second))
+        return self._combine(other, factored.times)
 
     def __add__(self, other: Any) -> Table:
         return self._combine(other, Scaled.plus)

@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import rsa_pyro as rsa
+from rsa_pyro.engine.batching import Batched
 
 state, theta = rsa.Variable("state", range(120)), rsa.Variable("theta", range(121))
 word, item = rsa.Variable("word", ["tall", "silence"]), rsa.Variable("item", range(80))
@@ -67,6 +68,8 @@ def test_queries_never_build_the_joint_table():
         L1.marginal(state).to_tensor(word)
         L1.given(word="tall").marginal(theta).to_tensor(item)
         L1.given(state=110).marginal(theta).to_tensor(item)
+        mean = L1.mean(state).to_tensor(word, item)
+    np.testing.assert_allclose(mean, np.einsum("wsti,s->wi", by_logarithms(2), np.arange(120)), rtol=1e-12)
     assert widest.entries <= TRUE.size * len(item) // 2
 
 
@@ -84,3 +87,13 @@ def test_a_recorded_large_model_follows_alpha_out_of_the_range_of_floats():
     quick = rsa.jit(lambda alpha: listener(alpha, priors).marginal(state))
     for alpha in (2.0, 3.0, 1000.0):
         torch.testing.assert_close(quick(alpha).tensor, listener(alpha, priors).marginal(state).tensor)
+
+
+def test_a_large_model_is_played_for_many_alphas_at_once():
+    def answer(inputs):
+        return {"states": listener(inputs["alpha"], torch.tensor(PRIORS)).marginal(state).tensor}
+
+    alphas, batched = torch.tensor([2.0, 500.0, 0.5], dtype=torch.float64), Batched(answer)
+    expected = torch.stack([answer({"alpha": alpha})["states"] for alpha in alphas])
+    torch.testing.assert_close(batched({"alpha": alphas})["states"], expected)
+    assert len(batched.players) == 2
