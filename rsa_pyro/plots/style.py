@@ -20,11 +20,18 @@ import seaborn as sns
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
 from PIL import Image
 
 PALETTE = sns.color_palette("colorblind")
+# Fonts of macOS, Windows and Linux that have the scripts which matplotlib's own font lacks.
+_OTHER_SCRIPTS = (
+    *("Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+    *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai"),
+)
+_INSTALLED = set(fontManager.get_font_names())
 _SETTINGS: dict[Any, Any] = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("notebook", font_scale=0.9),
@@ -34,7 +41,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     # Otherwise each title measures its axes' ticks again, to find its place.
     "axes.titley": 1.0,
-    "font.sans-serif": ["DejaVu Sans"],
+    "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in _INSTALLED)],
     "grid.color": "0.92",
     "image.cmap": "viridis",
     "legend.frameon": False,

@@ -1,5 +1,6 @@
 """One self-contained HTML page that needs no network. All text is escaped."""
 
+import warnings
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 500
+_NO_FONT = "Boxes stand for characters that no installed font has; the Noto Sans fonts cover most scripts."
 _DOTS_PER_INCH = 160
 _CSS_PIXELS_PER_INCH = 96
 
@@ -51,7 +53,13 @@ class Section:
     def figure(self, figure: "Figure", caption: str = "") -> Self:
         from rsa_pyro.plots.style import as_png
 
-        png = as_png(figure, _DOTS_PER_INCH)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            png = as_png(figure, _DOTS_PER_INCH)
+        for each in caught:
+            if "missing from font" not in str(each.message):
+                warnings.warn(each.message, stacklevel=2)
+            elif _NO_FONT not in caption:
+                caption = f"{caption} {_NO_FONT}".strip()
         width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
         return self._add("figure", png=b64encode(png).decode(), width=width, caption=caption)
 

@@ -41,3 +41,12 @@ def test_progress_is_drawn_only_on_a_terminal(capsys, monkeypatch):
         with progress_bar() as progress:
             progress("[/fit]", 1, 2)
         assert ("[/fit]" in capsys.readouterr().err) == is_terminal
+
+
+def test_a_character_with_no_font_is_explained_once_and_not_warned_of(recwarn):
+    figure = new_figure(2, 2)
+    figure.subplots().set_title("\U000f0000\U000f0001")
+    page = Page("Title")
+    page.section("Figure").figure(figure, "Its caption.")
+    assert page.sections[0].blocks[0]["caption"].count("no installed font") == 1
+    assert not recwarn.list
