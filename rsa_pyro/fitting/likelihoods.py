@@ -76,13 +76,15 @@ class Choice(Likelihood):
     def read(self, frame: pd.DataFrame, column: Hashable, option: Variable, contexts: np.ndarray | None) -> np.ndarray:
         return label_positions(frame, column, option, contexts)
 
+    def weights(self, values: Arrays) -> np.ndarray:
+        """An agent with no option, which only some draws from the prior can leave it, guesses."""
+        return np.where(values["prediction"].sum(1, keepdims=True) == 0, values["present"], values["prediction"])
+
     def sample(self, values: Arrays, rng: np.random.Generator) -> np.ndarray:
         return self.sample_mean(values, np.ones(values["prediction"].shape[-1], dtype=int), rng)
 
     def sample_mean(self, values: Arrays, trials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        # An agent with no option, which only some draws from the prior can leave it, guesses.
-        stuck = values["prediction"].sum(1, keepdims=True) == 0
-        shares = np.moveaxis(np.where(stuck, values["present"], values["prediction"]), 1, -1)
+        shares = np.moveaxis(self.weights(values), 1, -1)
         return np.moveaxis(rng.multinomial(trials, shares / shares.sum(-1, keepdims=True)), -1, 1) / trials
 
     def simulation_size(self, trials: np.ndarray) -> int:

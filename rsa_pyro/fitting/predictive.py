@@ -69,6 +69,12 @@ def predictions(run: Run, values: Mapping[str, Tensor]) -> dict[str, Prediction]
     return {name: Prediction(each, own) for (name, each), own in zip(run.observations.items(), arrays, strict=True)}
 
 
+def _positions_drawn(weights: np.ndarray, columns: np.ndarray | slice, rng: np.random.Generator) -> np.ndarray:
+    """A position on axis 1 of `weights`, for each draw on axis 0 and each of these `columns` of axis 2."""
+    bounds = weights.cumsum(1)[..., columns]
+    return (bounds < (1 - rng.random(bounds[:, :1].shape)) * bounds[:, -1:]).sum(1)
+
+
 @dataclass
 class Prediction:
     """One site's prediction and parameters, shaped (draw, latent, option, condition).
@@ -128,8 +134,7 @@ class Prediction:
         """The prediction and parameters, shaped (draw, option, condition), as the likelihood takes them."""
         if self.observation.latent is None:
             return self._at_latent(np.array(0))
-        bounds = self.arrays[_LATENT_PRIOR].cumsum(1)
-        drawn = (bounds < (1 - rng.random(bounds[:, :1].shape)) * bounds[:, -1:]).sum(1)
+        drawn = _positions_drawn(self.arrays[_LATENT_PRIOR], slice(None), rng)
         return self._at_latent(drawn[:, self.responses.group_of_condition])
 
     def replicated(self, rng: np.random.Generator) -> np.ndarray:
@@ -204,7 +209,9 @@ class Prediction:
 
         def labels_at(variable: Any, positions: np.ndarray, conditions: np.ndarray) -> pd.Series:
             contexts = (responses.positions[variable.within][conditions],) if variable.within else ()
-            return pd.Series(variable.lookup.labels[positions, *contexts]).infer_objects()
+            every = variable.lookup.labels
+            typed = pd.Series(np.where(pd.isna(every), every[:1], every).ravel()).infer_objects()  # padding has no type
+            return typed.take(np.ravel_multi_index((positions, *contexts), every.shape)).reset_index(drop=True)
 
         for variable, positions in responses.positions.items():
             frame[variable.name] = labels_at(variable, positions[condition], condition)
@@ -225,5 +232,8 @@ class Prediction:
         yield with_responses(responses.values[..., responses.cell_of_trial[trial]])
         for draw in range(len(self.arrays["prediction"])):
             values = self[draw : draw + 1].with_latent_drawn(rng)
-            sampled = likelihood.sample({name: value[..., condition] for name, value in values.items()}, rng)[0]
-            yield with_responses(sampled.argmax(0) if isinstance(likelihood, Choice) else sampled)
+            if isinstance(likelihood, Choice):
+                yield with_responses(_positions_drawn(likelihood.weights(values), condition, rng)[0])
+            else:
+                by_trial = {name: value[..., condition] for name, value in values.items()}
+                yield with_responses(likelihood.sample(by_trial, rng)[0])
