@@ -134,6 +134,9 @@ def lookalikes(word: str, others: Collection[str]) -> list[str]:
     stem = word.rstrip(digits)
     numbered = {other for other in others if stem != word and other != stem == other.rstrip(digits)}
     alike = get_close_matches(word, set(others) - numbered - {word}, cutoff=_ALIKE)
+    # In a word of three letters, any other slip is as likely to be another word.
+    swapped = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1) if stem == word]
+    alike += [other for other in swapped if other in others and other not in (word, *alike) and len(word) > 2]
     return [other for other in alike if _slips(word, other) <= _MOST_SLIPS]
 
 

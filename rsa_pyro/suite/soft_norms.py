@@ -55,16 +55,18 @@ def rated(scenes: Scenes, norms: pd.DataFrame, phrases: Phrases, *, sparse: bool
 
 def _refuse_misspelled_norms(scenes: Scenes, norms: pd.DataFrame, missing: set[Pair], phrases: Phrases) -> None:
     """Norms may cover more than the trials do. An unused row is a slip if it is nearly a pair that lacks a row, or if
-    it is nearly one that several people rated and nobody else spelled it so."""
+    it is nearly one that has a row and nobody else spelled it so."""
     rows, needed = Counter(zip(norms["utterance"], norms["object"], strict=True)), set(scenes.pairs)
     is_raw = np.median(list(rows.values())) > 1
+    uses = [Counter(norms[column]) for column in _SIDES]
     words = _words({phrase for pair in needed for phrase in pair})
     respellings = cache(partial(_respellings, words=words, phrases=phrases))
-    for pair in (pair for pair, n in rows.items() if pair not in needed and (missing or (is_raw and n == 1))):
+    for pair in (pair for pair, n in rows.items() if pair not in needed and (missing or n == 1)):
         for side, column in enumerate(_SIDES):
+            is_alone = (rows[pair] if is_raw else uses[side][pair[side]]) == 1
             for phrase in respellings(pair[side]):
                 meant = (phrase, pair[1]) if side == 0 else (pair[0], phrase)
-                if meant in missing or (meant in needed and is_raw and rows[pair] == 1):
+                if meant in missing or (meant in needed and is_alone):
                     complaint = (
                         f"is in no trial. Did you mean {phrase!r}? If not, remove the row, and give {meant[0]!r} for "
                         f"{meant[1]!r} one of its own."

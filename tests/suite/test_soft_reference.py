@@ -206,6 +206,18 @@ def test_a_misspelled_norm_is_refused(options, raters, column, typo, meant):
         fit_pets(norms, **options)
 
 
+def test_swapped_letters_in_a_short_word_are_refused():
+    trials, norms = (table.replace("tabby", "cat", regex=True) for table in (PETS, PET_NORMS))
+    norms.loc[1, "object"] = "cta"
+    with pytest.raises(rsa.InputError, match="Did you mean 'cat'"):
+        fit_pets(norms, trials, unrated="zero")
+
+
+def test_a_misspelled_second_rating_is_refused():
+    with pytest.raises(rsa.InputError, match="Did you mean 'poodle'"):
+        fit_pets(pd.concat([PET_NORMS, PET_NORMS[:1].assign(object="poodel")], ignore_index=True))
+
+
 def test_a_misspelled_distractor_is_refused():
     trials = PETS.assign(objects=["poodle|tabby", "tabby|podle"], utterances="poodle|tabby")
     with pytest.raises(rsa.InputError, match=r"index 1, column 'objects'.*Did you mean 'poodle'"):
