@@ -17,6 +17,7 @@ from rsa_pyro.data.text import clean, name_key
 from rsa_pyro.errors import InputError, suggest
 
 __all__ = [
+    "MAPPED",
     "TableSource",
     "as_counts",
     "as_numbers",
@@ -28,6 +29,8 @@ __all__ = [
     "source_name",
 ]
 
+MAPPED = "mapped"
+"""The entry of a frame's `attrs` that lists the names which the user gave to columns."""
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
@@ -65,6 +68,8 @@ def read_table(
     else:
         raise InputError(f"A table must be a file's path or a pandas DataFrame, not a {type(source).__name__}.")
     frame = _with_names(without_survey_headers(frame), names, wanted, needed={*required, *(columns or {})})
+    if columns:
+        frame.attrs[MAPPED] = (*frame.attrs.get(MAPPED, ()), *columns)
     if not len(frame):
         raise InputError(f"{source_name(frame)} has no rows of data under its column names.")
     for name in (*numbers, *counts):

@@ -1,4 +1,4 @@
-"""Catching a model that would count a trial twice, or not at all."""
+"""Catching trials that would be counted wrongly, or read on the wrong scale."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,10 +7,15 @@ import pandas as pd
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 
-from rsa_pyro.data.table import locate, source_name
-from rsa_pyro.errors import ModelError
+from rsa_pyro.data.table import find_column, locate, source_name
+from rsa_pyro.errors import InputError, ModelError
+from rsa_pyro.fitting.likelihoods import Choice, Slider
 from rsa_pyro.fitting.model import TABLE_NAME, Tables
 from rsa_pyro.fitting.observation import OBSERVATION
+from rsa_pyro.fitting.responses import PARTICIPANT, Responses
+
+# What R and pandas users call a count.
+_TALLIES = ("n", "freq", "frequency", "counts")
 
 
 class SiteAudit(Messenger):
@@ -55,3 +60,39 @@ def unscored_rows(tables: Tables, seen: Sequence[pd.DataFrame]) -> Iterator[str]
                 f"{missing:,} of the {len(frame):,} rows of {source_name(frame)} are not scored by the model{first}. "
                 "Check that this is meant."
             )
+
+
+def require_counts_named(responses: Responses) -> None:
+    """A table that lists each choice once beside a column such as `Freq` is a tally, and not one trial a row."""
+    rows, layout = responses.rows, responses.layout
+    if not isinstance(layout.likelihood, Choice) or layout.count_column(rows) is not None:
+        return
+    # A tally for each participant repeats its cells, but never within a participant.
+    person = layout.find(rows, PARTICIPANT)
+    used = {*responses.response_columns, *(layout.find(rows, variable.name) for variable in layout.given)}
+    for column in {find_column(rows, name) for name in _TALLIES} - used - {None}:
+        cells = pd.DataFrame(
+            {"cell": responses.cell_of_trial, "person": None if person is None else rows[person].array}
+        )
+        numbers = pd.to_numeric(rows[column].astype(str), errors="coerce")
+        if not cells.duplicated().any() and (numbers % 1 == 0).all() and numbers.min() >= 0 and numbers.max() > 1:
+            raise InputError(
+                f"{layout.site}: the column {column!r} of {source_name(rows)} looks like counts. If it says how many "
+                f"trials a row stands for, name it 'count' or pass --column count={column}. If not, rename it."
+            )
+
+
+def unused_scale(responses: Responses) -> str | None:
+    """A note if a slider's responses look like shares where its limits are percentages."""
+    slider = responses.layout.likelihood
+    if (
+        isinstance(slider, Slider)
+        and slider.high >= 10
+        and responses.values.max() <= 1
+        and (responses.values % 1).any()
+    ):
+        return (
+            f"{responses.layout.site}: no response is above 1, though the slider runs to {slider.high:g}. "
+            "If they are shares, give the slider limits=(0, 1)."
+        )
+    return None

@@ -56,7 +56,7 @@ class Comparison:
                     "to be sure of that."
                 )
             else:
-                sentences.append(f"{best} and {second} predict about equally well ({self.method}): {apart} apart.")
+                sentences.append(f"{best} and {second} cannot be told apart ({self.method}): they differ by {apart}.")
         if len(evidence := self.table["log_evidence"].dropna().sort_values(ascending=False)) > 1:
             first, runner_up = evidence.index[:2]
             error = math.hypot(*self.table.loc[[first, runner_up], "log_evidence_se"])

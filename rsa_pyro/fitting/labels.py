@@ -73,6 +73,19 @@ def _values(cells: list[Any], variable: Variable) -> list[Any]:
     ]
 
 
+def require_one_spelling(frame: pd.DataFrame, column: Hashable) -> None:
+    """Where the data alone name the groups, p1 and P1 may be one person or two. Single letters are taken as two."""
+    codes, cells = factorize(frame[column])
+    first: dict[str, str] = {}
+    for code, cell in enumerate(cells if cells.dtype.kind == "O" else ()):
+        if len(text := show(cell)) > 1 and (other := first.setdefault(name_key(text), text)) != text:
+            complaint = (
+                f"differs from {other!r} in letter case or spacing alone. "
+                "Spell them alike if they are the same, and less alike if not."
+            )
+            refuse(frame, column, codes == code, complaint)
+
+
 def label_texts(variable: Variable, positions: np.ndarray, contexts: np.ndarray | None) -> np.ndarray:
     """The printed labels at these positions; None in padding."""
     texts = np.frompyfunc(lambda label: None if label is None else show(label), 1, 1)(variable.lookup.labels)

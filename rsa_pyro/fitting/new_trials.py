@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rsa_pyro.data.table import find_column, read_table
+from rsa_pyro.data.table import MAPPED, find_column, read_table
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.checks import interval
 from rsa_pyro.fitting.model import FunctionModel, Tables
@@ -81,6 +81,7 @@ class NewTrials:
         rows = pd.concat([rows, pd.DataFrame(lacking, index=rows.index)], axis="columns")
         joined = pd.concat([fitted, rows])
         joined.index.name, joined.attrs = rows.index.name, {"source": "the DataFrame", **self.tables[name].attrs}
+        joined.attrs[MAPPED] = fitted.attrs.get(MAPPED, ())
         return read_table(joined)
 
     def tabulate(self, predictions: Collection[Prediction], level: float) -> pd.DataFrame:

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from pyro.poutine import Trace
 
-from rsa_pyro.core.variable import Variable, show
-from rsa_pyro.data.table import find_column
+from rsa_pyro.core.variable import Variable
 from rsa_pyro.errors import InputError, suggest
-from rsa_pyro.fitting.audit import SiteAudit, unscored_rows
+from rsa_pyro.fitting.audit import SiteAudit, require_counts_named, unscored_rows, unused_scale
 from rsa_pyro.fitting.individuals import Varying
 from rsa_pyro.fitting.inference import Density, sites
 from rsa_pyro.fitting.inference.density import isolated
@@ -40,11 +39,11 @@ class Problem:
         """For each of those parameters, a variable over the individuals whose trials are observed."""
         if not self.vary:
             return {}
-        pooled = replace(self, vary={}).run(Reading(answered=False))
-        own = {variable.name: variable for design in pooled.designs.values() for variable in design.responses.positions}
+        pooled = replace(self, vary={}).run(Reading(answered=False, by=list(dict.fromkeys(self.vary.values()))))
+        sites = [design.responses for design in pooled.designs.values()]
+        own = {variable.name: variable for each in sites for variable in each.positions}
         for name in set(self.vary.values()) - own.keys():
-            columns = [frame[found] for frame in pooled.reading.seen if (found := find_column(frame, name)) is not None]
-            if not (labels := {show(cell) for column in columns for cell in column.dropna().unique()} - {""}):
+            if not (labels := {label for each in sites for label in each.labels.get(name, ())}):
                 known = {column for frame in pooled.reading.seen for column in frame.columns}
                 raise InputError(f"The trials have no column {name!r} to vary by. {suggest(name, known)}")
             own[name] = Variable(name, labels)
@@ -124,12 +123,16 @@ class Run:
                 f"{self.problem.model.name} observes no trial, so there is nothing to fit. "
                 "Check that it calls observe, and that its filters and the counts leave some rows."
             )
+        for design in self.designs.values():
+            require_counts_named(design.responses)
         self.require_possible()
 
     def notes(self) -> list[str]:
         """What the model said about the data, and which rows a plain function never passed to `observe`."""
         is_plain = isinstance(self.problem.model, FunctionModel)
-        return [*self.reading.notes, *unscored_rows(self.problem.tables if is_plain else {}, self.reading.seen)]
+        unscored = unscored_rows(self.problem.tables if is_plain else {}, self.reading.seen)
+        scales = (unused_scale(design.responses) for design in self.designs.values())
+        return [*self.reading.notes, *unscored, *filter(None, scales)]
 
 
 def is_data(site: Mapping[str, Any]) -> bool:

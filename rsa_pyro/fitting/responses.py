@@ -10,9 +10,17 @@ import pandas as pd
 
 from rsa_pyro.core.axes import Axes
 from rsa_pyro.core.variable import Variable, show
-from rsa_pyro.data.table import as_counts, find_column, is_missing, locate, refuse, source_name
+from rsa_pyro.data.table import MAPPED, as_counts, find_column, is_missing, locate, refuse, source_name
+from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import InputError, suggest
-from rsa_pyro.fitting.labels import distinct, factorize, label_positions, label_texts, named_values
+from rsa_pyro.fitting.labels import (
+    distinct,
+    factorize,
+    label_positions,
+    label_texts,
+    named_values,
+    require_one_spelling,
+)
 from rsa_pyro.fitting.likelihoods import Allocation, Choice, Likelihood, Numeric
 from rsa_pyro.fitting.skipping import without_empty
 
@@ -55,6 +63,10 @@ class Layout:
     def need(self, frame: pd.DataFrame, name: str, advice: str = "") -> Hashable:
         wanted = self.columns.get(name, name)
         if (found := find_column(frame, wanted)) is None:
+            if len(frame) and name_key(wanted) in map(name_key, frame.iloc[0]):
+                raise InputError(
+                    f"{locate(frame, frame.index[0])} seems to hold the column names. Remove the rows above it."
+                )
             raise InputError(
                 f"{self.site}: {source_name(frame)} has no column {wanted!r}. {suggest(wanted, frame.columns)} "
                 f"Add it, or map {name!r} to another column. {advice}".strip()
@@ -168,6 +180,7 @@ def _contexts(variable: Variable, positions: Mapping[Variable, np.ndarray]) -> n
 
 def _sorted_codes(frame: pd.DataFrame, column: pd.Series) -> np.ndarray:
     refuse(frame, column.name, column.isna() | (column == ""), "does not say which group the row is in. Fill it in.")
+    require_one_spelling(frame, column.name)
     codes, cells = factorize(column)
     return pd.factorize(np.array([show(cell) for cell in cells], dtype=object), sort=True)[0][codes]
 
@@ -232,19 +245,23 @@ def _choice_column(frame: pd.DataFrame, layout: Layout, option: Variable) -> Has
     own, general = find_column(frame, option.name), find_column(frame, "response")
     if own is None or general is None:
         return general or layout.need(frame, option.name)
-    if general not in {layout.find(frame, variable.name) for variable in layout.given} | {own}:
-        # In a table of several tasks, the variable is a condition of the others and is left empty in this one.
-        if (frame[own].isna() | (frame[own] == "")).all():
-            return general
-        # A column that is named after the variable often holds the right answer, and not the one that was given.
-        _, rows = distinct(*(factorize(frame[column])[0] for column in (own, general)), size=len(frame))
-        listed, given = (named_values(frame[column].iloc[rows].tolist(), option) for column in (own, general))
-        if any(other not in (None, value) for value, other in zip(listed, given, strict=True)):
-            raise InputError(
-                f"{layout.site}: {source_name(frame)} has both {own!r} and {general!r}, and they differ. Say which "
-                f"holds people's choices, as observe(..., columns={{'response': {general!r}}})."
-            )
-    return own
+    mapped = frame.attrs.get(MAPPED, ())
+    if general in {layout.find(frame, variable.name) for variable in layout.given} | {own}:
+        return own
+    if (own in mapped) != (general in mapped):
+        return own if own in mapped else general
+    # In a table of several tasks, the variable is a condition of the others and is left empty in this one.
+    if (frame[own].isna() | (frame[own] == "")).all():
+        return general
+    # A column that is named after the variable often holds the right answer, and not the one that was given.
+    _, rows = distinct(*(factorize(frame[column])[0] for column in (own, general)), size=len(frame))
+    listed, given = (named_values(frame[column].iloc[rows].tolist(), option) for column in (own, general))
+    if {value == other for value, other in zip(listed, given, strict=True) if other is not None} != {True}:
+        raise InputError(
+            f"{layout.site}: {source_name(frame)} has both {own!r} and {general!r}, and they differ. Say which holds "
+            f"people's choices, as observe(..., columns={{'response': {general!r}}}) or --column response={general}."
+        )
+    return general
 
 
 def long_trials(frame: pd.DataFrame, layout: Layout, conditions: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,9 @@ import rsa_pyro as rsa
 from rsa_pyro.data.table import as_numbers, refuse
 from rsa_pyro.fitting.labels import distinct
 
+SORTED = "(sorted objects)"
+"""Stands for `objects` where trials are grouped by them, as in cross-validation, since their order is no difference."""
+
 
 class Phrases:
     """One spelling for each set of features, the first that was seen, whatever their letter case, spacing and order.
@@ -51,7 +54,7 @@ class Display(NamedTuple):
 class Displays:
     """The displays in the columns `objects`, `utterances` and `salience`, as variables.
 
-    `trials` is the table with a column `display` added.
+    `trials` is the table with the columns `display` and `SORTED` added.
     """
 
     def __init__(self, trials: pd.DataFrame, phrases: Phrases) -> None:
@@ -62,7 +65,8 @@ class Displays:
         self.by_name = dict(_named(sorted(set(kinds))))
         position = {display: at for at, display in enumerate(self.by_name.values())}
         codes = np.array([position[kind] for kind in kinds])[kind_of_row]
-        self.trials = trials.assign(display=pd.Categorical.from_codes(codes, list(self.by_name)))
+        things = pd.Categorical(["|".join(kind.objects) for kind in kinds])[kind_of_row]
+        self.trials = trials.assign(display=pd.Categorical.from_codes(codes, list(self.by_name)), **{SORTED: things})
         self.display = rsa.Variable("display", list(self.by_name))
         self.thing = rsa.Variable("object", lambda name: self.by_name[name].objects, within=self.display)
         self.word = rsa.Variable("word", lambda name: self.by_name[name].words, within=self.display)
@@ -121,5 +125,5 @@ def by_role(trials: pd.DataFrame, phrases: Phrases, roles: Sequence[str]) -> dic
 def observe_role(role: str, agent: rsa.Conditional, rows: Mapping[str, pd.DataFrame], **options: Any) -> None:
     """A speaker's prompt is an object, and a listener's a word."""
     if len(rows[role]):
-        columns = {"object" if role == "speaker" else "word": "prompt", "response": "response"}
+        columns = {"object" if role == "speaker" else "word": "prompt", "response": "response", "objects": SORTED}
         rsa.observe(role, agent, rows[role], columns=columns, **options)

@@ -15,7 +15,7 @@ import rsa_pyro as rsa
 from rsa_pyro.core.axes import Positions, require_room
 from rsa_pyro.data.table import refuse
 from rsa_pyro.fitting.labels import distinct
-from rsa_pyro.suite.displays import Phrases, recode
+from rsa_pyro.suite.displays import SORTED, Phrases, recode
 
 MOST_FEATURES = 8
 """Of one object, when every combination of them is an utterance."""
@@ -37,9 +37,9 @@ class Scene(NamedTuple):
 class Scenes:
     """The scenes in the columns `objects`, `target` and `utterances`, as variables.
 
-    `trials` is the table with `scene` added and one spelling for each phrase. The first `place` of a scene is its
-    target's, and `copies` of a distractor share one. A `pair` is an utterance and an object that meet in some scene:
-    meanings are computed once for each, and then `spread` over the scenes.
+    `trials` is the table with `scene` and `SORTED` added, and one spelling for each phrase. The first `place` of a
+    scene is its target's, and `copies` of a distractor share one. A `pair` is an utterance and an object that meet in
+    some scene: meanings are computed once for each, and then `spread` over the scenes.
     """
 
     def __init__(self, trials: pd.DataFrame, phrases: Phrases) -> None:
@@ -52,6 +52,7 @@ class Scenes:
             scene=pd.Categorical.from_codes(np.array([position[k] for k in kinds])[kind_of_row], list(self.by_name)),
             target=pd.Categorical([kind.target for kind in kinds])[kind_of_row],
             response=recode(trials["response"], phrases),
+            **{SORTED: pd.Categorical(["|".join(sorted([k.target, *k.distractors])) for k in kinds])[kind_of_row]},
         )
         self.scene = rsa.Variable("scene", list(self.by_name))
         self.utterance = rsa.Variable("utterance", lambda name: self.by_name[name].utterances, within=self.scene)

@@ -21,7 +21,7 @@ from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.checks import wilson
 from rsa_pyro.options import require_choice
 from rsa_pyro.suite import soft_meanings, soft_norms
-from rsa_pyro.suite.displays import Phrases
+from rsa_pyro.suite.displays import SORTED, Phrases
 from rsa_pyro.suite.scenes import Scenes
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class SoftReference(rsa.Model):
             ease = reduce(mul, terms).take(in_scenes) if terms else None
             speaker = rsa.Speaker(listener, alpha=alpha, prior=ease, about={"place": 0})
             lapse = pyro.sample("lapse", dist.Beta(1.0, 9.0)) if self.guessing else None
-            columns = {"response": "response"}
+            columns = {"response": "response", "objects": SORTED}
             rsa.observe("speaker", speaker, scenes.trials, lapse=lapse, columns=columns, skip_empty=self.skip_empty)
 
         return program

@@ -19,6 +19,7 @@ from rsa_pyro.core.axes import Positions
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.data.table import as_counts, refuse
 from rsa_pyro.errors import TooLargeError
+from rsa_pyro.fitting.labels import require_one_spelling
 from rsa_pyro.fitting.likelihoods import lapsing
 from rsa_pyro.options import require_count
 from rsa_pyro.suite.displays import Phrases, recode
@@ -110,6 +111,7 @@ class _Lessons:
         )
         for column in ("participant", "word"):
             refuse(trials, column, trials[column] == "", "is not allowed here. Fill it in.")
+        require_one_spelling(trials, "participant")
         if "count" in trials:
             refuse(trials, "count", as_counts(trials, "count") != 1, "is not 1. Give each trial a row of its own.")
         refuse(trials, "trial", trials.duplicated(["participant", "trial"]), "comes twice for this participant.")
