@@ -69,9 +69,9 @@ def predictions(run: Run, values: Mapping[str, Tensor]) -> dict[str, Prediction]
     return {name: Prediction(each, own) for (name, each), own in zip(run.observations.items(), arrays, strict=True)}
 
 
-def _positions_drawn(weights: np.ndarray, columns: np.ndarray | slice, rng: np.random.Generator) -> np.ndarray:
+def _positions_drawn(weights: np.ndarray, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A position on axis 1 of `weights`, for each draw on axis 0 and each of these `columns` of axis 2."""
-    bounds = weights.cumsum(1)[..., columns]
+    bounds = weights.cumsum(1).take(columns, 2)
     return (bounds < (1 - rng.random(bounds[:, :1].shape)) * bounds[:, -1:]).sum(1)
 
 
@@ -134,7 +134,8 @@ class Prediction:
         """The prediction and parameters, shaped (draw, option, condition), as the likelihood takes them."""
         if self.observation.latent is None:
             return self._at_latent(np.array(0))
-        drawn = _positions_drawn(self.arrays[_LATENT_PRIOR], slice(None), rng)
+        prior = self.arrays[_LATENT_PRIOR]
+        drawn = _positions_drawn(prior, np.arange(prior.shape[2]), rng)
         return self._at_latent(drawn[:, self.responses.group_of_condition])
 
     def replicated(self, rng: np.random.Generator) -> np.ndarray:
