@@ -18,7 +18,7 @@ NEVER = -1e200
 
 
 def only_choices(study: Study) -> bool:
-    return not study.overlaps and all(isinstance(site.likelihood, Choice) for site in study.sites.values())
+    return all(isinstance(site.likelihood, Choice) for site in study.sites.values())
 
 
 class Outcomes:

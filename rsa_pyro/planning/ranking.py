@@ -93,11 +93,6 @@ def rank(
     seed = require_seed(seed)
     for study in studies.values():
         study.require_generative()
-        for wide, narrow in study.overlaps:
-            raise InputError(
-                f"{wide!r} and {narrow!r} score some responses twice, so the information in them is not defined. "
-                "Compare whole designs with recover."
-            )
     tables, labels = _candidates(next(iter(studies.values())), [by] if isinstance(by, str) else list(by))
     expanded = [study.on(tables).expanded(participants) for study in studies.values()]
     responses = (Choices if only_choices(expanded[0]) else Mixed)(expanded, seed)

@@ -237,7 +237,9 @@ def recover_studies(
                 block, own = list(islice(simulated, _AT_ONCE)), fitting[start : start + _AT_ONCE]
                 shares += [clipped_shares(source.study, answers) for answers in block]
                 for model, fitter in fitters.items():
-                    for at, posterior in enumerate(fitter.reweigh(source, block)):
+                    reweigh = partial(fitter.reweigh, source, block)
+                    # Torch's threads wait on each other for long where full fits have taken the cores.
+                    for at, posterior in enumerate(on_one_thread(reweigh) if in_full else reweigh()):
                         key = name, start + at + 1, model
                         if posterior:
                             keep(key, own[at], posterior)

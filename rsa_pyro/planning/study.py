@@ -145,8 +145,8 @@ class Study:
     def notes(self) -> list[str]:
         return [
             f"{len(self.sites[narrow].rows):,} of the {len(self.sites[wide].rows):,} responses at {wide!r} are also "
-            f"scored at {narrow!r}, and were simulated from that. A fit counts them at both, so it will find the "
-            f"parameters of {wide!r} only roughly."
+            f"scored at {narrow!r}, and were simulated from that. A fit counts them at both, so the parameters of "
+            f"{wide!r}, and any that depend on them, come back only if the two agree or those responses are few."
             for wide, narrow in self.overlaps
         ]
 
@@ -155,6 +155,12 @@ class Study:
 
     def require_generative(self) -> None:
         """Data that are not simulated would not come from the parameters that the simulated ones do."""
+        for wide, narrow in self.overlaps:
+            raise ModelError(
+                f"{wide!r} and {narrow!r} score some responses twice, so no simulated data follow both, and a fit "
+                "would seem biased whatever the design. Give each its own rows (for generics, state each trial's "
+                "prevalence), or simulate at values that agree and fit that."
+            )
         for name, site in self.run.trace.nodes.items():
             if is_data(site) and name not in self.sites:
                 raise ModelError(
@@ -195,9 +201,7 @@ class Study:
 
     @property
     def trials(self) -> int:
-        return sum(
-            int(np.isin(site.first_rows, site.rows[self.drawn_by(name)]).sum()) for name, site in self.sites.items()
-        )
+        return sum(len(site.conditions) for site in self.sites.values())
 
     def parameters(self, n: int, seed: int, given: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
         """`n` draws from the priors, with those that are `given` held at a value."""

@@ -136,8 +136,9 @@ def test_responses_that_two_sites_score_come_from_the_narrower():
     shares = pd.crosstab(simulation.trials["word"], simulation.trials["response"], normalize="index")
     np.testing.assert_allclose(shares.loc[list(word), list(state)], [[0.5, 0.3, 0.2], [0, 0, 1]], atol=0.04)
     assert "2,000 of the 4,000 responses at 'wide'" in simulation.notes[0]
-    with pytest.raises(rsa.InputError, match="with recover"):
-        rsa.design({"one": model, "two": model}, WORDS)
+    for plan in (rsa.design, rsa.recover):
+        with pytest.raises(rsa.ModelError, match="Give each its own rows"):
+            plan({"one": model, "two": model}, WORDS)
 
 
 def test_choices_are_independent_of_their_place_in_the_table():
