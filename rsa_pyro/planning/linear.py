@@ -22,7 +22,7 @@ from rsa_pyro.fitting.observation import Design, note, observations
 from rsa_pyro.fitting.responses import read_responses
 from rsa_pyro.planning.choices import NEVER, Outcomes, log_chances, only_choices
 from rsa_pyro.planning.site import Site
-from rsa_pyro.planning.study import Answers, Study
+from rsa_pyro.planning.study import Answers, Study, without_blank_response
 
 
 def is_linear(study: Study) -> bool:
@@ -134,7 +134,7 @@ def _read(site: Site, filled: pd.DataFrame) -> np.ndarray:
     rows = site.responses.rows.copy(deep=False)
     for column in site.columns:
         rows[column] = filled[column].iloc[site.rows].infer_objects().to_numpy()
-    responses = read_responses(rows, site.responses.layout, note)
+    responses = read_responses(without_blank_response(rows), site.responses.layout, note)
     assert responses is not None
     if isinstance(site.likelihood, Numeric):
         design = Design(responses, answered=True)

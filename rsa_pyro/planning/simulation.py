@@ -122,8 +122,7 @@ def by_entry(run: Run, values: Mapping[str, Tensor]) -> pd.DataFrame:
 def _tidy(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
     """Without the columns that were added to simulate it, and as counts again if the design had them."""
     sites = [site for site in study.sites.values() if frame[ROW].isin(site.rows).any()]
-    unused = "response" in frame and (frame["response"] == "").all()
-    frame = frame.drop(columns=[ROW, *(["response"] if unused else [])])
+    frame = frame.drop(columns=ROW)
     if sites and all(site.count and isinstance(site.likelihood, Choice) for site in sites):
         others = [column for column in frame.columns if column != COUNT]
         counts = pd.to_numeric(frame[COUNT], errors="coerce")

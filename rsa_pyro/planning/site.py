@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from rsa_pyro.data.table import find_column
+from rsa_pyro.data.table import MAPPED, find_column
 from rsa_pyro.errors import ModelError
 from rsa_pyro.fitting.labels import label_positions
 from rsa_pyro.fitting.likelihoods import Allocation, Arrays, Choice, Numeric, Rating, Sliders, YesNo
@@ -54,7 +54,8 @@ class Site:
             names = [layout.columns.get(label, label) for label in pd.unique(self.labels.T[self.present.T])]
         elif isinstance(self.likelihood, Choice) and layout.option and "response" not in layout.columns:
             name = layout.option.name
-            if name in layout.columns or find_column(frame, name) in design_columns:
+            mapped, own = frame.attrs.get(MAPPED, ()), find_column(frame, name)
+            if name in layout.columns or (own in design_columns and (own in mapped or "response" not in mapped)):
                 names = [layout.columns.get(name, name)]
         return [find_column(frame, name) or name for name in names]
 

@@ -243,7 +243,7 @@ class Study:
         for name, site in sorted(self.sites.items(), key=lambda pair: -len(pair[1].rows) * bool(self.overlaps)):
             for column, cells in site.cells(answers[name]).items():
                 tables = {key: _with_cells(frame, column, site.rows, cells) for key, frame in tables.items()}
-        return tables
+        return {name: without_blank_response(frame) for name, frame in tables.items()}
 
     def answered(self, tables: Tables) -> Run:
         tables = {name: frame if PARTICIPANT in frame else _one_participant(frame) for name, frame in tables.items()}
@@ -265,6 +265,11 @@ class Study:
                     f"{name}: the prediction depends on the table's responses, as a regression on mean ratings does, "
                     "so it is not known until they have been drawn. State what it depends on in a column of the design."
                 )
+
+
+def without_blank_response(frame: pd.DataFrame) -> pd.DataFrame:
+    """`read_design` adds the column, which stays blank where responses go elsewhere."""
+    return frame.drop(columns="response") if "response" in frame and (frame["response"] == "").all() else frame
 
 
 def _one_participant(frame: pd.DataFrame) -> pd.DataFrame:

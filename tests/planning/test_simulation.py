@@ -101,6 +101,15 @@ def test_pilot_responses_are_replaced_where_they_stand():
     assert set(trials["state"]) == set(state)
 
 
+def test_a_mapped_response_leaves_the_right_answers_alone():
+    pilot = WORDS.assign(state="few", answer="most")
+    trials = rsa.simulate(
+        lambda t: rsa.observe("guess", agent, t), pilot, participants=50, columns={"response": "answer"}
+    ).trials
+    assert set(trials["state"]) == {"few"}
+    assert set(trials["response"]) == set(state)
+
+
 def test_a_participant_keeps_one_latent_kind():
     kind = rsa.Variable("kind", ["low", "high"])
     stubborn = rsa.prior(state, lambda state, kind: state == {"low": "few", "high": "every"}[kind], given=kind)
