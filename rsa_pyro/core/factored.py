@@ -23,7 +23,7 @@ from rsa_pyro.core.checks import everywhere, may_need_gradient
 from rsa_pyro.core.scaled import Scaled
 
 _FEWEST_ENTRIES = 2**20  # Below this, the extra steps cost more than they save.
-_PIECE = 2**20  # Entries in a temporary that stays in cache.
+_PIECE = 2**19  # Entries in a temporary that stays in cache.
 
 
 class _Factor(NamedTuple):
@@ -140,7 +140,8 @@ def _factors(numbers: Scaled) -> list[_Factor]:
     parts = numbers.logarithmic()
     logs = parts.mantissa.new_zeros(()) if parts.scale is None else parts.scale * parts.mantissa
     # A copy, since the product must not change with a tensor that its owner writes to later.
-    return [_Factor(numbers.value().clone(), _reach_of(logs.amin(), logs.amax()))]
+    weights = numbers.mantissa.clone() if numbers.scale is None else parts.value()
+    return [_Factor(weights, _reach_of(logs.amin(), logs.amax()))]
 
 
 def _reach_of(lowest: Tensor, highest: Tensor) -> Tensor:
