@@ -46,8 +46,11 @@ class Check:
     """For each statistic, people's value and the simulated ones."""
 
     def summary(self) -> pd.DataFrame:
-        """For each site, the squared correlation and root mean squared error over cells, and the coverage."""
-        rows = []
+        """For each site, the squared correlation and root mean squared error over cells, and the coverage.
+
+        A prior check has no r2, since its means may differ by Monte Carlo error alone.
+        """
+        rows, is_fitted = [], self.stage == "posterior"
         for site, cells in self.cells.groupby("site", sort=False):
             open_cells = cells[~cells["certain"] | ~cells["inside"]]
             varies = len(cells) > 2 and min(np.ptp(cells["observed"]), np.ptp(cells["predicted"])) > 1e-6
@@ -55,7 +58,7 @@ class Check:
                 {
                     "site": site,
                     "cells": len(cells),
-                    "r2": cells["observed"].corr(cells["predicted"]) ** 2 if varies else math.nan,
+                    "r2": cells["observed"].corr(cells["predicted"]) ** 2 if varies and is_fitted else math.nan,
                     "rmse": math.sqrt(((cells["observed"] - cells["predicted"]) ** 2).mean()),
                     "coverage": open_cells["inside"].mean(),
                 }

@@ -59,7 +59,10 @@ def recovery_job(
     seed: int,
     **values: float,
 ) -> pd.DataFrame:
-    """`Recovery.summary`, joined by `decisive` if there are rivals. `values` are named true.NAME or fix.NAME."""
+    """`Recovery.summary`, joined by `decisive` if there are rivals. `values` are named true.NAME or fix.NAME.
+
+    If the simulated data could not follow the likelihood exactly, a column `caution` says so.
+    """
     true, fix = (
         {name.removeprefix(kind): value for name, value in values.items() if name.startswith(kind)}
         for kind in ("true.", "fix.")
@@ -71,4 +74,4 @@ def recovery_job(
     table = table.merge(recovery.summary(), how="left")
     if recovery.has_rivals:
         table = table.merge(recovery.decisive(bayes_factor).rename(columns={"true_model": "model"}))
-    return table
+    return table.assign(caution=" ".join(recovery.departures)) if recovery.departures else table

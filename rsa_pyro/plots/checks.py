@@ -57,6 +57,8 @@ def plot_conditions(cells: pd.DataFrame, quantity: str, level: float) -> Figure:
     size = cells[["observed", "predicted"]].max(axis=1)
     minor = size.groupby(cells["condition"]).rank(method="first", ascending=False) > _MOST_OPTIONS
     cells = cells[~minor].assign(name=lambda kept: [wrapped(name, width, 1) for name in kept[column]])
+    if not single and (numbers := pd.to_numeric(cells["option"], errors="coerce")).notna().all():
+        cells = cells.iloc[np.lexsort((numbers, pd.factorize(cells["condition"])[0]))]
     # With one response to a condition, the conditions share a panel.
     groups = [("", cells)] if single else list(cells.groupby("condition", sort=False))
     tallest = max(len(own) for _, own in groups)

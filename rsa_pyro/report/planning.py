@@ -218,10 +218,13 @@ def print_sweep(sweep: Sweep) -> None:
 
 
 def _sweep_notes(sweep: Sweep) -> list[str]:
-    if "failed_fits" not in sweep.table or not sweep.table["failed_fits"].any():
-        return []
-    return ["Some fits did not converge, so the results may flatter the design. See failed_fits in sweep.csv."]
+    cautions = sweep.table.get("caution", pd.Series()).dropna()
+    notes = [f"{text} The column caution in sweep.csv has this for each cell." for text in cautions[:1]]
+    if "failed_fits" in sweep.table and sweep.table["failed_fits"].any():
+        notes.append("Some fits did not converge, so the results may flatter the design. See failed_fits in sweep.csv.")
+    return notes
 
 
 def _varying(sweep: Sweep) -> pd.DataFrame:
-    return sweep.table.drop(columns=list(set(sweep.settings) - set(sweep.varied))).dropna(axis=1, how="all")
+    unshown = {*sweep.settings, "caution"} - set(sweep.varied)
+    return sweep.table.drop(columns=list(unshown), errors="ignore").dropna(axis=1, how="all")

@@ -125,6 +125,11 @@ def test_checks_match_the_beta_binomial(fit):
     assert fit.check(prior=True).cells["predicted"].iloc[0] == pytest.approx(0.5, abs=0.04)
 
 
+def test_a_prior_check_has_no_r2():
+    fit = rsa.fit(rsa.suite.ReferenceGame(), rsa.suite.ReferenceGame.example().data, ess=100)
+    assert fit.check().summary()["r2"].notna().all() and fit.check(prior=True).summary()["r2"].isna().all()
+
+
 def test_checks_can_group_by_any_column(rival):
     cells = rival.check(by="item").cells
     assert list(cells["observed"]) == [0.75, 0.25]

@@ -81,6 +81,14 @@ def test_a_model_file_is_swept_on_local_cores(run):
     assert "2 were already finished" in run(f"{sweep} --out two --force")
 
 
+@pytest.mark.slow
+def test_a_sweep_passes_on_the_caution_about_clipped_responses(run):
+    printed = run(
+        "sweep recover hyperbole --grid true.concentration=1 --participants 2 --data-sets 2 --workers 1 --out swept"
+    )
+    assert "clipped" in printed and pd.read_csv("swept/sweep.csv")["caution"].str.contains("clipped").all()
+
+
 def test_sweep_learn(run):
     run("sweep learn --grid alpha=1,5 --learners pragmatic --states 3 --runs 2 --epochs 2 --workers 1 --out swept")
     table = pd.read_csv("swept/sweep.csv")
