@@ -127,14 +127,8 @@ def _draw(weights: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
         within, _ = _draw(groups.transpose(0, 1).flatten(1, 2), group * rows + row)
         return group * width + within, possible
 
-    def shares(weights: Tensor) -> Tensor:
-        sums = weights.cumsum(0)
-        return sums / torch.where(sums[-1] > 0, sums[-1], 1)
-
     index = row.expand(options, *row.shape)
-    bounds = shares(weights).gather(1, index) if rows < len(row) else shares(weights.gather(1, index))
-    # In (0, 1], so that neither end can land on an option of probability 0.
-    threshold = 1 - torch.rand(row.shape, dtype=bounds.dtype, device=bounds.device)
-    passed = (bounds < threshold).to(bounds.dtype).sum(0)
-    possible = passed < options
-    return (passed * possible).long(), possible
+    bounds = weights.cumsum(0).gather(1, index) if rows < len(row) else weights.gather(1, index).cumsum(0)
+    # In (0, total], so that neither end can land on an option of probability 0.
+    threshold = (1 - torch.rand(row.shape, dtype=bounds.dtype, device=bounds.device)) * bounds[-1]
+    return (bounds[:-1] < threshold).to(bounds.dtype).sum(0).long(), bounds[-1] > 0
