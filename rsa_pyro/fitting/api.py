@@ -134,6 +134,8 @@ def load(
         return Fit(groups, info, None)
     model, settings = as_model(model), info["settings"]
     stored = {n.removeprefix(TABLE): storage.dataset_to_table(g) for n, g in groups.items() if n.startswith(TABLE)}
+    for name, frame in stored.items():
+        frame.attrs["source"] = f"the fit's copy of {info['data'][name]}"
     if data is None and info["data"] and not stored:
         raise InputError(
             f"A fit of {info['model']} does not store its data ({', '.join(info['data'].values())}). Pass them too."

@@ -14,8 +14,9 @@ from rsa_pyro.fitting.model import TABLE_NAME, Tables
 from rsa_pyro.fitting.observation import OBSERVATION
 from rsa_pyro.fitting.responses import PARTICIPANT, Responses
 
-# What R and pandas users call a count.
-_TALLIES = ("n", "freq", "frequency", "counts")
+_TALLIES = ("n", "counts")
+# Beside ratings, these are more often a word's frequency.
+_FREQUENCIES = ("freq", "frequency")
 
 
 class SiteAudit(Messenger):
@@ -63,22 +64,25 @@ def unscored_rows(tables: Tables, seen: Sequence[pd.DataFrame]) -> Iterator[str]
 
 
 def require_counts_named(responses: Responses) -> None:
-    """A table that lists each choice once beside a column such as `Freq` is a tally, and not one trial a row."""
+    """A table that lists each response once beside a column such as `n` is a tally, and not one trial a row."""
     rows, layout = responses.rows, responses.layout
-    if not isinstance(layout.likelihood, Choice) or layout.count_column(rows) is not None:
+    is_choice, person = isinstance(layout.likelihood, Choice), layout.find(rows, PARTICIPANT)
+    # One person's choices may be tallied. Their numbers all differ anyway, so it shows nothing that none repeats.
+    if layout.count_column(rows) is not None or len(rows) != len(responses.weight) or (person and not is_choice):
         return
-    # A tally for each participant repeats its cells, but never within a participant.
-    person = layout.find(rows, PARTICIPANT)
-    used = {*responses.response_columns, *(layout.find(rows, variable.name) for variable in layout.given)}
-    for column in {find_column(rows, name) for name in _TALLIES} - used - {None}:
-        cells = pd.DataFrame(
-            {"cell": responses.cell_of_trial, "person": None if person is None else rows[person].array}
-        )
+    if not pd.DataFrame({"cell": responses.cell_of_trial, "person": person and rows[person].array}).duplicated().any():
+        used = {*responses.response_columns, *(layout.find(rows, variable.name) for variable in layout.given)}
+        refuse_tally(rows.drop(columns=list(used)), also=_FREQUENCIES if is_choice else ())
+
+
+def refuse_tally(rows: pd.DataFrame, also: Sequence[str] = ()) -> None:
+    """Refuse a column of whole numbers that has another usual name for a count."""
+    for column in filter(None, (find_column(rows, name) for name in (*_TALLIES, *also))):
         numbers = pd.to_numeric(rows[column].astype(str), errors="coerce")
-        if not cells.duplicated().any() and (numbers % 1 == 0).all() and numbers.min() >= 0 and numbers.max() > 1:
+        if (numbers % 1 == 0).all() and numbers.min() >= 0 and numbers.max() > 1:
             raise InputError(
-                f"{layout.site}: the column {column!r} of {source_name(rows)} looks like counts. If it says how many "
-                f"trials a row stands for, name it 'count' or pass --column count={column}. If not, rename it."
+                f"The column {column!r} of {source_name(rows)} looks like counts. If it says how many responses a row "
+                f"stands for, name it 'count' or pass --column count={column}. If not, rename it."
             )
 
 

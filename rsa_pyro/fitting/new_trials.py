@@ -92,7 +92,7 @@ class NewTrials:
         layouts = {name: layouts[name] for name in self.tables.keys() & layouts.keys()}
         answers = self._answers | {column for layout in layouts.values() for column in layout.answers}
         # One table's response can be another's condition.
-        asked = {column for layout in layouts.values() for column in layout.required if column not in layout.answers}
+        asked = {name for each in layouts.values() for name in {*each.required, *each.optional} - {*each.answers}}
         shown = {column for rows in self.tables.values() for column in rows.columns} - (answers - asked)
         parts = [_tabulate(prediction, shown, level) for prediction in predictions]
         predicted = np.concatenate([part[NEW] for part in parts])

@@ -127,9 +127,9 @@ class Fit(Summaries):
         values = new.with_someone_new(self._values("posterior"), extended, self.info["seed"])
         if not self._agrees_with(extended.run(Reading(new_trials.only_fitted)), values):
             raise InputError(
-                "These trials change the fitted model, as a new participant or item with parameters of its own does. "
-                "Predict for those that were fitted or, for someone new, leave out the column that a parameter varies "
-                "by."
+                "These trials change the fitted model, as a new participant, item, word or object does if the model "
+                "learns something about each. Predict for those that were fitted or, for someone new, leave out the "
+                "column that a parameter varies by."
             )
         run.require_possible()
         return new.tabulate(predictions(run, spread(values, draws_to_simulate(run))).values(), level)

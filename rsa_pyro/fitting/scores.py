@@ -97,7 +97,15 @@ class Score:
 
     @property
     def caution(self) -> str:
-        """Those units in words; empty if there are none."""
+        """What the score leaves out or cannot be trusted for; empty if there is nothing."""
+        if not (unscored := self.units.attrs.get("unscored")):
+            return self._too_few_draws()
+        return (
+            f"The elpd ({self.method}) does not score the responses at {unscored}, whose table has no column "
+            f"{self.units.attrs['by']!r}. {self._too_few_draws()}"
+        ).strip()
+
+    def _too_few_draws(self) -> str:
         if not self.unreliable:
             return ""
         some = f"{self.unreliable:,} of {counted(self.size, 'left-out unit')}"

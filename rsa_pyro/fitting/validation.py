@@ -61,7 +61,9 @@ def cross_validate(
         effective[fold_of_group == fold] = effective_size(each.T) if test.density.shapes else math.inf
 
     scores = units.to_dataset().assign(elpd=("unit", elpd), effective_draws=("unit", effective))
-    return scores.assign_attrs(by=by, folds=folds)
+    return scores.assign_attrs(
+        by=by, folds=folds, unscored=", ".join(name for name in whole.designs if name not in scored)
+    )
 
 
 def _require_nested(responses: Responses, by: str) -> None:

@@ -10,7 +10,7 @@ from rsa_pyro.core.variable import show
 from rsa_pyro.data.table import refuse, source_name
 from rsa_pyro.data.text import name_key
 from rsa_pyro.errors import InputError
-from rsa_pyro.fitting.labels import distinct, label_positions
+from rsa_pyro.fitting.labels import distinct, label_positions, require_one_spelling
 from rsa_pyro.suite.displays import recode
 from rsa_pyro.suite.ratings import answered, mean_by, require_filled, require_shares
 
@@ -79,8 +79,10 @@ class Prices:
 
 def trial_numbers(frame: pd.DataFrame) -> np.ndarray:
     """One number for each combination of `participant` and `trial`, whichever the table has."""
-    columns = (recode(frame[name], show).codes for name in ("participant", "trial") if name in frame)
-    return distinct(*columns, size=len(frame))[0]
+    names = [name for name in ("participant", "trial") if name in frame]
+    for name in names:
+        require_one_spelling(frame, name)
+    return distinct(*(recode(frame[name], show).codes for name in names), size=len(frame))[0]
 
 
 def _rounded(rows: pd.DataFrame) -> dict[tuple[str, float], float]:
@@ -97,6 +99,8 @@ def _rounded(rows: pd.DataFrame) -> dict[tuple[str, float], float]:
     rounded = dict(zip(keys[::-1], near[::-1], strict=True))
     clash = np.array([rounded[key] != value for key, value in zip(keys, near, strict=True)])
     refuse(rows, "rounded", clash, "differs from an earlier row with this item and price. Give them one value.")
+    unlisted = np.array([(item, value) not in rounded for (item, _), value in zip(keys, near, strict=True)])
+    refuse(rows, "rounded", unlisted, "is not a price of this item. Give the round price that this one stands near.")
     return rounded
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 import rsa_pyro as rsa
 from rsa_pyro.data.table import as_counts, is_missing, refuse
+from rsa_pyro.fitting.audit import refuse_tally
 from rsa_pyro.fitting.skipping import without_empty
 
 
@@ -27,6 +28,8 @@ def answered(
 
 def mean_by(frame: pd.DataFrame, keys: Sequence[str], column: str) -> dict:
     """The mean of a column for each label, or tuple of labels. A row counts `count` times, if there is that column."""
+    if "count" not in frame and "participant" not in frame and frame.duplicated(list(keys)).any():
+        refuse_tally(frame)
     weight = as_counts(frame, "count").to_numpy() if "count" in frame else np.ones(len(frame))
     parts = pd.DataFrame({"total": frame[column].to_numpy() * weight, "weight": weight})
     sums = parts.groupby([np.asarray(frame[key]) for key in keys]).sum().query("weight > 0")

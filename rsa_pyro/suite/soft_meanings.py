@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from difflib import SequenceMatcher, get_close_matches
-from string import digits
+from collections.abc import Iterable, Mapping
 from unicodedata import normalize
 
 import numpy as np
@@ -13,6 +11,7 @@ import pandas as pd
 
 import rsa_pyro as rsa
 from rsa_pyro.data.table import refuse, source_name
+from rsa_pyro.data.text import lookalikes
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.suite.displays import Phrases, recode
 from rsa_pyro.suite.ratings import mean_by, require_filled
@@ -20,8 +19,6 @@ from rsa_pyro.suite.scenes import Scenes
 
 UNSORTED = "word"
 """The kind of every word, if no table gives their kinds."""
-# One slip in four letters, and fewer than set subordinate apart from superordinate.
-_ALIKE, _MOST_SLIPS = 0.75, 2
 
 
 def word_kinds(scenes: Scenes, features: pd.DataFrame | None) -> dict[str, str]:
@@ -112,6 +109,8 @@ def corpus_efforts(scenes: Scenes, costs: pd.DataFrame, phrases: Phrases) -> dic
     spelled = costs.assign(utterance=recode(costs["utterance"], phrases))
     efforts = {}
     for name, column, sign in (("length", "length", 1), ("rarity", "log_frequency", -1)):
+        differs = costs[column] != spelled.groupby("utterance", observed=True)[column].transform("first")
+        refuse(costs, column, differs, "differs from an earlier row for this utterance. Keep one.")
         values = sign * pd.Series(mean_by(spelled, ["utterance"], column))
         require_rows(costs, "the utterance", scenes.utterance, values.index)
         if (spread := values.max() - values.min()) > 0:
@@ -127,20 +126,3 @@ def require_rows(frame: pd.DataFrame, what: str, needed: Iterable[str], listed: 
             f"{source_name(frame)} has no row for {what} {missing[0]!r}{more}. "
             f"Add a row, or correct the spelling. {hint if hint.endswith('?') else ''}".strip()
         )
-
-
-def lookalikes(word: str, others: Collection[str]) -> list[str]:
-    """Those of which `word` could be a misspelling, nearest first. Names such as dog1 and dog2 are no slips."""
-    stem = word.rstrip(digits)
-    numbered = {other for other in others if stem != word and other != stem == other.rstrip(digits)}
-    alike = get_close_matches(word, set(others) - numbered - {word}, cutoff=_ALIKE)
-    # In a word of three letters, any other slip is as likely to be another word.
-    swapped = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1) if stem == word]
-    alike += [other for other in swapped if other in others and other not in (word, *alike) and len(word) > 2]
-    return [other for other in alike if _slips(word, other) <= _MOST_SLIPS]
-
-
-def _slips(word: str, other: str) -> int:
-    return max(len(word), len(other)) - sum(
-        run.size for run in SequenceMatcher(None, word, other).get_matching_blocks()
-    )

@@ -11,11 +11,12 @@ import pandas as pd
 
 import rsa_pyro as rsa
 from rsa_pyro.data.table import locate, refuse, source_name
+from rsa_pyro.data.text import lookalikes
 from rsa_pyro.errors import InputError
 from rsa_pyro.suite.displays import Phrases, recode
 from rsa_pyro.suite.ratings import mean_by, require_filled, require_shares
 from rsa_pyro.suite.scenes import Scenes
-from rsa_pyro.suite.soft_meanings import lookalikes, require_rows
+from rsa_pyro.suite.soft_meanings import require_rows
 
 Pair = tuple[str, str]
 _SIDES = ["utterance", "object"]

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import rsa_pyro as rsa
-from rsa_pyro.suite import ReferenceGame, SoftReference, WordLearning
+from rsa_pyro.fitting.api import checked_run
+from rsa_pyro.suite import Generalization, Hyperbole, ReferenceGame, SoftReference, WordLearning
 
 apples = rsa.Variable("apples", [1, 2, 3])
 GUESS = rsa.prior(apples, [0.2, 0.3, 0.5])
@@ -89,3 +90,63 @@ def test_participants_who_differ_only_in_case_are_refused():
     lessons = trials.assign(trial=[1, 1, 2], objects="ball|cup", word="dax", response="cup", feedback="cup")
     with pytest.raises(rsa.InputError, match=complaint):
         rsa.fit(WordLearning(), lessons)
+
+
+def example(model):
+    return {name: pd.read_csv(path) for name, path in model.example().data.items()}
+
+
+def stated(**tables):
+    priors = pd.DataFrame({"property": "fly", "prevalence": [0.1, 0.5, 0.9]})
+    trials = pd.DataFrame({"property": "fly", "prevalence": [0.3, 0.9], "response": ["no", "yes"]})
+    return {"priors": priors, "trials": trials} | tables
+
+
+RATINGS = {"fix": {"phi": 0.8, "prevalence_mean": 0.5, "prevalence_concentration": 3, "alpha": 2}}
+
+
+def test_shares_are_never_divided_by_a_hundred():
+    shares = stated()
+    percents = {name: table.assign(prevalence=100 * table["prevalence"]) for name, table in shares.items()}
+    for name, table in shares.items():
+        with pytest.raises(rsa.InputError, match="looks like a share"):
+            rsa.fit(Generalization(percent=True), percents | {name: table}, **RATINGS)
+    fit = rsa.fit(Generalization(percent=True), percents, **RATINGS)
+    with pytest.raises(rsa.InputError, match="looks like a share"):
+        fit.predict(shares["trials"])
+    assert fit.predict(percents["trials"])["prevalence"].notna().all()
+
+
+def test_a_tally_of_ratings_is_refused_too():
+    with pytest.raises(rsa.InputError, match="--column count=n"):
+        rsa.fit(Generalization(), stated(priors=stated()["priors"].assign(n=[5, 1, 2])), **RATINGS)
+    tables = example(Hyperbole)
+    means = tables["affect_prior"]
+    with pytest.raises(rsa.InputError, match="--column count=n"):
+        Hyperbole()(tables | {"affect_prior": pd.concat([means.assign(n=9), means.assign(n=1, affect=0)])})
+
+
+def test_cross_validation_says_which_responses_it_could_not_score():
+    priors = stated()["priors"].assign(participant=["p1", "p2", "p3"])
+    score = rsa.fit(Generalization(), stated(priors=priors), **RATINGS).cross_validate("participant")
+    assert "does not score the responses at endorsement" in score.caution
+
+
+def test_ratings_do_not_slip_from_their_sentence_unnoticed():
+    trials = pd.DataFrame({"category": "mosquitoes", "property": "bite", "response": ["yes", "no"]})
+
+    def run(*categories):
+        priors = pd.DataFrame({"category": categories, "property": "bite", "prevalence": [0.1, 0.5, 0.9]})
+        return checked_run(Generalization(), {"trials": trials, "priors": priors})
+
+    assert not run("mosquitoes", "Mosquitoes", "dogs").notes()
+    assert "'mosquitos' for 'mosquitoes'" in run("mosquitoes", "mosquitos", "dogs").notes()[0]
+    with pytest.raises(rsa.InputError, match="index 1, column 'category'"):
+        run("mosquitoes", "", "dogs")
+
+
+def test_a_flag_for_round_prices_is_not_taken_for_the_price():
+    tables = example(Hyperbole)
+    flagged = tables["price_prior"].assign(rounded=lambda rows: (rows["price"] % 10 == 0).astype(int))
+    with pytest.raises(rsa.InputError, match=r"column 'rounded'.*is not a price of this item"):
+        Hyperbole()(tables | {"price_prior": flagged})

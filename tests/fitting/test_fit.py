@@ -167,7 +167,7 @@ def test_prediction_keeps_labels_that_the_model_takes_from_the_data():
     np.testing.assert_allclose(
         fit.predict(pd.DataFrame({"item": ["y", "x"]}))["predicted"], [6 / 22, 31 / 42], atol=0.02
     )
-    with pytest.raises(rsa.InputError, match="new participant or item"):
+    with pytest.raises(rsa.InputError, match="new participant, item"):
         fit.predict(pd.DataFrame({"item": ["z"]}))
 
 

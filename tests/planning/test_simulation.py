@@ -188,8 +188,10 @@ def test_generics_follow_the_article():
     ("options", "message"), [({"semantics": "regression"}, "State what it depends on"), ({"percent": True}, "rescales")]
 )
 def test_generics_that_cannot_be_simulated_say_what_to_do(options, message):
+    tables = {name: pd.read_csv(path) for name, path in rsa.suite.Generalization.example().data.items()}
+    tables["priors"]["prevalence"] *= 100 if "percent" in options else 1
     with pytest.raises(rsa.ModelError, match=message):
-        rsa.simulate(rsa.suite.Generalization(**options), rsa.suite.Generalization.example().data)
+        rsa.simulate(rsa.suite.Generalization(**options), tables)
 
 
 def recodes(trials):

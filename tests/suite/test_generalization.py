@@ -71,7 +71,7 @@ def simulate_causals(rng, properties, alpha, levels, *, raters, judges, theta=No
 
 
 def simulate_generics(rng, properties, sentences, alpha, *, others, raters, judges):
-    priors = [prevalence_ratings(rng, name, *each, others).assign(category="") for name, each in properties.items()]
+    priors = [prevalence_ratings(rng, name, *each, others).assign(category="etc") for name, each in properties.items()]
     trials = []
     for (category, name), own in sentences.items():
         priors.append(pd.DataFrame({"property": name, "category": category, "prevalence": beta(*own).rvs(raters, rng)}))

@@ -10,11 +10,11 @@ import pandas as pd
 import rsa_pyro as rsa
 from rsa_pyro.core.variable import Lookup, show
 from rsa_pyro.data.table import is_missing, refuse, source_name
-from rsa_pyro.data.text import name_key
+from rsa_pyro.data.text import counted, lookalikes, name_key
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import distinct, label_positions
 from rsa_pyro.fitting.likelihoods import ANSWER
-from rsa_pyro.fitting.new_trials import only_fitted
+from rsa_pyro.fitting.new_trials import only_fitted, only_new
 from rsa_pyro.suite.generalization.ratings import log_rate
 from rsa_pyro.suite.generalization.scales import LOG_RATE, PREVALENCE, Scale
 from rsa_pyro.suite.ratings import answered
@@ -40,9 +40,13 @@ def checked(frame: pd.DataFrame, *, percent: bool) -> pd.DataFrame:
     if "rate" in frame:
         refuse(frame, "rate", frame["rate"] < 0, "is negative. Give the number of times a year.")
     whole, shares = 100 if percent else 1, [name for name in ("prevalence", "share") if name in frame]
-    advice = "Correct it." if percent else "For percentages, set the option percent=true."
+    advice = "Correct it." if percent else "If both tables are in percent, set the option percent=true."
     for name in shares:
         refuse(frame, name, (frame[name] < 0) | (frame[name] > whole), f"is not between 0 and {whole}. {advice}")
+        for rows in (only_fitted(name, frame), only_new(name, frame)) if percent else ():
+            if rows[name].max() <= 1:
+                complaint = "looks like a share, as no value is above 1, but percent is on. Multiply the column by 100."
+                refuse(rows, name, rows[name] % 1 > 0, complaint)
     return frame.assign(**{name: frame[name] / whole for name in shares})
 
 
@@ -190,6 +194,8 @@ def _rated(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variable)
     rated_kind = keys.get_indexer([name_key(cell) for cell in cells])[codes]
     rated = pd.MultiIndex.from_arrays([label_positions(priors, "property", properties, None), rated_kind])
     of_rating = pd.MultiIndex.from_arrays([own[first], kind[first]]).get_indexer(rated)
+    others = priors.assign(category=cells[codes], property=rated.get_level_values(0))[of_rating < 0]
+    _mind_other_categories(others, {(at, keys[which]) for at, which in zip(own[first], kind[first], strict=True)})
     ratings, of_rating = priors[of_rating >= 0], of_rating[of_rating >= 0]
     counts = _counts(ratings)
     raters = np.bincount(of_rating, counts, len(first))
@@ -200,6 +206,27 @@ def _rated(trials: pd.DataFrame, priors: pd.DataFrame, properties: rsa.Variable)
     means = np.bincount(of_rating, counts * ratings["prevalence"].to_numpy()) / raters
     ratings = ratings.assign(**{CASE: pd.Categorical.from_codes(of_rating, labels)})
     return _cases("endorsement", rsa.Variable(SENTENCE, labels), trials, of_trial, names, means, ratings)
+
+
+def _mind_other_categories(others: pd.DataFrame, sentences: set[tuple[int, str]]) -> None:
+    """Ratings that no sentence claims, with `property` as a position. People name categories freely, so a near miss
+    may be another animal, and is not refused."""
+    unnamed = (others["category"] == "") & others["property"].isin({at for at, _ in sentences})
+    refuse(others, "category", unnamed, "could be a sentence's category or not. Fill it in, if only with 'other'.")
+    judged = {key for _, key in sentences}
+    meant = {key: lookalikes(key, judged) for key in set(map(name_key, others["category"].unique())) - judged}
+    slips = [
+        (category, other, size)
+        for (at, category), size in others.groupby(["property", "category"]).size().items()
+        for other in meant.get(name_key(category), ())
+        if (at, other) in sentences
+    ]
+    if slips:
+        examples = ", ".join(dict.fromkeys(f"{category!r} for {other!r}" for category, other, _ in slips[:5]))
+        rsa.note(
+            f"{counted(sum(size for *_, size in slips), 'row')} of {source_name(others)} may misspell a sentence's "
+            f"category, as in {examples}. Until corrected, they inform the property's prior alone."
+        )
 
 
 def _cases(
