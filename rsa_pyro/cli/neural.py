@@ -68,8 +68,9 @@ def train(*, corpus: str, features: Path | None, out: Path, force: bool, **setti
     interruption, the same command resumes.
     """
     from rsa_pyro import neural
+    from rsa_pyro.neural.scores import overlap
     from rsa_pyro.report.folder import results_folder, write_csv
-    from rsa_pyro.report.terminal import print_table, progress_bar, say
+    from rsa_pyro.report.terminal import print_table, progress_bar, say, warn
 
     options = {name: value for name, value in settings.items() if value is not None}
     schedule = neural.Schedule(options.pop("steps", None), options.pop("batch_size"), options.pop("lr"))
@@ -103,7 +104,12 @@ def train(*, corpus: str, features: Path | None, out: Path, force: bool, **setti
         shown = {name.replace("_", " "): value for name, value in facts.items() if value is not None}
         training_page(listener, training, summary, shown).write(staged / "report.html")
     shutil.rmtree(checkpoint, ignore_errors=True)
-    print_table(summary, title="Accuracy on held-out rounds, which also chose the checkpoint")
+    caution = overlap(summary)
+    print_table(summary, title=f"Accuracy on the {'' if caution else 'held-out '}rounds that chose the checkpoint")
+    if held is training:
+        say("The corpus has too few distinct rounds to spare any, so training used them all.")
+    if caution:
+        warn(caution)
     say(f"Report: {out / 'report.html'}")
 
 
@@ -133,7 +139,7 @@ def evaluate(
 ) -> None:
     """Score MODEL's literal and pragmatic listeners on CORPUS."""
     from rsa_pyro.data.table import find_column
-    from rsa_pyro.neural.listener import accuracies
+    from rsa_pyro.neural.scores import accuracies, described, overlap
     from rsa_pyro.report.folder import results_folder, write_csv
     from rsa_pyro.report.terminal import print_table, progress_bar, warn
 
@@ -150,8 +156,10 @@ def evaluate(
         summary = accuracies(predictions, groups)
         if staged:
             write_csv(summary, staged / "summary.csv")
-            write_csv(rounds.info.assign(**predictions), staged / "predictions.csv")
+            write_csv(described(predictions, rounds, groups), staged / "predictions.csv")
     print_table(summary, title=f"Accuracy on the {split} split" if split else "Accuracy", digits=4)
+    if caution := overlap(summary):
+        warn(caution)
     if unknown := sum(bool(listener.unknown_words(text)) for text in rounds.utterances):
         warn(f"The model does not know a word in {unknown:,} of {counted(len(rounds), 'utterance')}.")
 

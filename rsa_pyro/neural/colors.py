@@ -27,7 +27,10 @@ def grid_corpus(path: str | PathLike[str] | None = None) -> Corpus:
 def _as_corpus(published: ColourCorpus) -> Corpus:
     rounds, hsl = published.rounds, published.hsl
     contexts = Contexts.of(hsl_colors(hsl.reshape(-1, *hsl.shape[2:])), torch.ones(hsl.shape[:2], dtype=torch.bool))
-    return Corpus.of(list(rounds["text"]), contexts, list(rounds["target"]), rounds.drop(columns=["text", "target"]))
+    layout = "|".join([" ".join(["hsl(%g, %g%%, %g%%)"] * contexts.space.parts)] * hsl.shape[1])
+    written = [layout % tuple(numbers) for numbers in hsl.reshape(len(hsl), -1).tolist()]
+    info = rounds.drop(columns=["text", "target"]).assign(objects=written)
+    return Corpus.of(list(rounds["text"]), contexts, list(rounds["target"]), info)
 
 
 def color_meanings(listener: NeuralListener, utterances: Sequence[str], lightness: float = 50) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
@@ -16,9 +17,11 @@ from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.neural.objects import Contexts, Encoder, Objects, checked_positions, encode_contexts
 from rsa_pyro.neural.randomness import seeded
-from rsa_pyro.neural.text import checked_utterance
+from rsa_pyro.neural.text import checked_utterance, tokenize
 
 _MOST_HELD_OUT = 1000
+# A corpus that keeps repeating fewer rounds than this is a closed design, which has none to spare.
+_FEW_DISTINCT = 50
 
 
 @dataclass(frozen=True)
@@ -89,13 +92,34 @@ class Corpus:
             return self[torch.randperm(len(self))[:rounds]]
 
     def hold_out(self, *, seed: int = 0) -> tuple[Corpus, Corpus]:
-        """Rounds to train on, and a random tenth (at most 1,000) to choose a checkpoint with."""
-        if len(self) < 2:
-            raise InputError("Training needs two rounds or more, since some are held out. Add rounds to the corpus.")
-        held = min(max(len(self) // 10, 1), _MOST_HELD_OUT)
+        """Rounds to train on, and a random tenth (at most 1,000) of the distinct ones to choose a checkpoint with.
+
+        Copies of a round stay on one side. A corpus that has no round to spare is returned whole, as both.
+        """
+        kinds, _ = pd.factorize(self.fingerprints.numpy())
+        copies = np.bincount(kinds)
+        is_closed = len(copies) < _FEW_DISTINCT and 2 * copies[copies > 1].sum() > len(self)
+        if is_closed or len(copies) < 10:
+            return self, self
         with seeded(seed, "hold out"):
-            order = torch.randperm(len(self))
-        return self[order[held:]], self[order[:held]]
+            order = torch.randperm(len(copies)).numpy()
+        # Training cannot do without a round that is over a tenth of the corpus by itself.
+        spare = order[10 * copies[order] <= len(self)]
+        is_held = np.isin(kinds, spare[: min(len(copies) // 10, _MOST_HELD_OUT)])
+        rows = np.argsort(order.argsort()[kinds], kind="stable")
+        return self[rows[~is_held[rows]]], self[rows[is_held[rows]]]
+
+    @cached_property
+    def fingerprints(self) -> Tensor:
+        """A 64-bit hash of each round. Copies share it: the same words, target, and objects in any order."""
+        words = {text: " ".join(tokenize(text)).encode(errors="surrogatepass") for text in set(self.utterances)}
+        rounds = self.utterances, self.contexts.features.numpy(), self.contexts.present.numpy(), self.targets.tolist()
+        hashes = bytearray()
+        for text, features, present, target in zip(*rounds, strict=True):
+            # Adding zero makes -0.0 and 0.0 the same bytes.
+            objects = [each.tobytes() for each in features[present] + 0]
+            hashes += sha256(b"\0".join([words[text], objects[target], *sorted(objects)])).digest()[:8]
+        return torch.from_numpy(np.frombuffer(hashes, dtype=np.int64))
 
     @property
     def target_objects(self) -> Objects:

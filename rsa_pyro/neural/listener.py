@@ -20,6 +20,7 @@ from rsa_pyro.neural.layers import Words
 from rsa_pyro.neural.meanings import FactoredMeaning, log_meanings
 from rsa_pyro.neural.objects import Contexts, Encoder, Objects, Space, encode_contexts, encode_objects
 from rsa_pyro.neural.randomness import seeded
+from rsa_pyro.neural.scores import accuracies
 from rsa_pyro.neural.text import checked_utterance
 from rsa_pyro.options import require_choice, require_count, require_number
 from rsa_pyro.progress import Progress
@@ -45,6 +46,8 @@ class NeuralListener:
     history: Sequence[dict[str, float]] = ()
     """The training loss and the held-out score, as training went on."""
     encoder: Encoder | None = field(default=None, metadata={"saved": False})
+    trained_on: Tensor | None = field(default=None, compare=False)
+    """The `Corpus.fingerprints` of the rounds that the meaning learned from."""
 
     def __post_init__(self) -> None:
         require_number("alpha", self.alpha, may_be_zero=True)
@@ -156,7 +159,8 @@ class NeuralListener:
     def predict(self, corpus: Corpus, **options: Any) -> pd.DataFrame:
         """For each round and listener: whether it is right (`L0`), and its probability of the target (`L0_target`).
 
-        `options` are `draws`, `seed` and `progress`, as for `probabilities`.
+        `trained_on` marks the copies of training rounds. `options` are `draws`, `seed` and `progress`, as for
+        `probabilities`.
         """
         columns: dict[str, Any] = {"utterance": corpus.utterances, "target": corpus.targets.numpy()}
         for level in self._levels(corpus.contexts.space):
@@ -165,10 +169,15 @@ class NeuralListener:
             columns[f"{level}_target"] = answers.gather(1, corpus.targets[:, None])[:, 0].double().numpy()
         if "clicked" in corpus.info:
             columns["human"] = corpus.human_correct
+        if self.trained_on is not None:
+            columns["trained_on"] = torch.isin(corpus.fingerprints, self.trained_on).numpy()
         return pd.DataFrame(columns, corpus.info.index)
 
     def evaluate(self, corpus: Corpus, *, by: str | None = None, **options: Any) -> pd.DataFrame:
-        """Each listener's accuracy, and people's if the corpus has `clicked`: in all, and for each value of `by`."""
+        """Each listener's accuracy, and people's if the corpus has `clicked`: in all, and for each value of `by`.
+
+        If some rounds are copies of training rounds, `trained_on` counts them, and a last row scores the others.
+        """
         groups = None if by is None else corpus.column(by)
         return accuracies(self.predict(corpus, **options), groups)
 
@@ -210,10 +219,3 @@ def _literal_listener(log_meanings: Tensor) -> Conditional:
     utterance, thing = Variable("utterance", range(choices)), Variable("object", range(objects))
     meaning = Table(log_meanings.permute(1, 2, 0).contiguous(), utterance, thing).exp()
     return LiteralListener(meaning, hears=utterance, prior=thing)
-
-
-def accuracies(predictions: pd.DataFrame, groups: pd.Series | None = None) -> pd.DataFrame:
-    credit = predictions.filter([*LEVELS, "human"])
-    parts = [("all", credit), *([] if groups is None else credit.groupby(groups.map(str).to_numpy()))]
-    index = pd.Index([name for name, _ in parts], name="group" if groups is None else groups.name)
-    return pd.DataFrame([{"rounds": len(part), **part.mean()} for _, part in parts], index=index)

@@ -16,6 +16,7 @@ from skimage import color
 from torch import Tensor
 
 from rsa_pyro.data.memory import require_memory
+from rsa_pyro.data.text import counted
 from rsa_pyro.errors import InputError, TooLargeError
 
 Encoder = Callable[[Any], Any]
@@ -30,13 +31,16 @@ class Space:
 
     is_color: bool
     shape: Sequence[int]
+    names: Sequence[str] = ()
+    """Those of the features, if they come from a table."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
+        object.__setattr__(self, "names", tuple(self.names))
 
     @property
     def part(self) -> Space:
-        return Space(self.is_color, self.shape[-1:])
+        return Space(self.is_color, self.shape[-1:], self.names)
 
     @property
     def parts(self) -> int:
@@ -44,9 +48,17 @@ class Space:
 
     def __str__(self) -> str:
         one = "colour" if self.is_color else f"{self.shape[-1]}-number vector"
+        if self.names:
+            return f"a row of a table with {counted(len(self.names), 'feature')}"
         return f"a grid of {self.parts} {one}s" if len(self.shape) > 1 else f"a {one}"
 
     def require(self, given: Space, owner: str) -> None:
+        if self.names and given.names and (differing := sorted(set(self.names) ^ set(given.names))):
+            faults = [f"{name!r} is {'missing' if name in self.names else 'new'}" for name in differing]
+            raise InputError(
+                f"{owner} was trained on other features than this table's: {', '.join(faults[:10])}"
+                f"{', and more' if faults[10:] else ''}. Give the table the columns that it had in training."
+            )
         if given != self:
             raise InputError(
                 f"{owner} takes each object as {self}, but was given {given}. "
@@ -132,7 +144,7 @@ def encode_objects(
     features = values.detach().to("cpu", torch.float32)
     if len(wrong := (~features.isfinite()).flatten(1).any(1).nonzero()):
         raise InputError(f"{where(int(wrong[0]))} has a feature that is missing or infinite. Give finite numbers.")
-    return Objects(features, Space(False, features.shape[1:]))
+    return Objects(features, Space(False, features.shape[1:], getattr(encoder, "feature_names", ())))
 
 
 def _parse_all(objects: Any, where: Callable[[int], str]) -> tuple[Space, np.ndarray]:

@@ -1,7 +1,9 @@
 """A user's corpus, from JSON Lines or from a table, and tables of named objects' features."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from rsa_pyro.data.files import read_bytes
-from rsa_pyro.data.table import TableSource, as_numbers, locate, read_table, refuse, source_name
+from rsa_pyro.data.location import ROW
+from rsa_pyro.data.memory import require_memory
+from rsa_pyro.data.table import TableSource, as_counts, as_numbers, locate, read_table, refuse, source_name
 from rsa_pyro.data.text import clean, name_key
-from rsa_pyro.errors import InputError, suggest
+from rsa_pyro.errors import InputError, TooLargeError, suggest
 from rsa_pyro.neural.corpus import Corpus
 from rsa_pyro.neural.objects import Encoder, checked_positions, encode_contexts
 
@@ -21,6 +25,9 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
     ("dev", "development", "val", "valid", "validation"), "dev"
 )
 _MISSING = ("", "na", "n/a", "nan", "null", "none")
+_MOST_COUNTED = 1_000_000
+# What a column without a name is called by our reader, by pandas and by readr.
+_UNNAMED = re.compile(r"\(column \d+\)|unnamed: [\d.]+|\.\.\.\d+")
 _EXAMPLE = '{"utterance": "dark blue", "objects": ["navy", "skyblue"], "target": 0}'
 
 
@@ -28,12 +35,13 @@ def read_corpus(source: TableSource, *, encoder: Encoder | None = None) -> Corpu
     """Read rounds from JSON Lines (.jsonl), or from a CSV, TSV or xlsx file or a DataFrame.
 
     Each has an `utterance`, its `objects` (in a table, with | between them) and the `target`: a position from 0, or
-    the object itself. `split` and `clicked` are optional, and other columns are kept in `info`.
+    the object itself. `split`, `clicked` and `count`, the times that the round was played, are optional. `info` keeps
+    the objects as written and the other columns, indexed by the file's rows.
     """
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".jsonl", ".ndjson", ".json"):
         frame, where = _read_lines(Path(source).expanduser())
     else:
-        frame = read_table(source, required=_REQUIRED, optional=["split", "clicked", "condition"])
+        frame = read_table(source, required=_REQUIRED, optional=["split", "clicked", "condition", "count"])
 
         def where(row: int) -> str:
             return locate(frame, frame.index[row])
@@ -42,7 +50,7 @@ def read_corpus(source: TableSource, *, encoder: Encoder | None = None) -> Corpu
         [clean(each) for each in cell.split("|")] if isinstance(cell, str) else cell for cell in frame["objects"]
     ]
     contexts = encode_contexts(written, encoder, where)
-    info = frame.drop(columns=list(_REQUIRED))
+    info = frame.drop(columns=["utterance", "target", "count"], errors="ignore")
     if "split" in info:
         info["split"] = [_split(cell, where(row)) for row, cell in enumerate(info["split"])]
     if "clicked" in info:
@@ -50,7 +58,20 @@ def read_corpus(source: TableSource, *, encoder: Encoder | None = None) -> Corpu
         clicks = _positions(np.where(known, info["clicked"].astype(object), 0), written, "click", where)
         info["clicked"] = np.where(known, checked_positions(clicks, contexts.present, "click", where), np.nan)
     targets = _positions(frame["target"], written, "target", where)
-    return Corpus.of(list(frame["utterance"]), contexts, targets, info, encoder=encoder, where=where)
+    corpus = replace(Corpus.of(list(frame["utterance"]), contexts, targets, encoder=encoder, where=where), info=info)
+    return _repeated(corpus, frame) if "count" in frame else corpus
+
+
+def _repeated(corpus: Corpus, frame: pd.DataFrame) -> Corpus:
+    """Each round as many times as its `count`."""
+    counts = as_counts(frame.assign(count=frame["count"].map(str, na_action="ignore")), "count").to_numpy()
+    total, source, remedy = counts.sum(dtype=float), source_name(frame), "Scale the counts down."
+    if not total:
+        raise InputError(f"{source}: every count is 0. Give the number of times that each round was played.")
+    if total > max(_MOST_COUNTED, len(corpus)):
+        raise TooLargeError(f"{source}: the counts add up to {total:,.0f}; the limit is {_MOST_COUNTED:,}. {remedy}")
+    require_memory(total * corpus.contexts.features[0].nbytes, f"Repeating the rounds of {source}", remedy)
+    return corpus[np.repeat(np.arange(len(corpus)), counts)]
 
 
 def _split(cell: object, where: str) -> str:
@@ -109,7 +130,9 @@ def _read_lines(path: Path) -> tuple[pd.DataFrame, Callable[[int], str]]:
                 raise InputError(f"{place} has no {name!r}. Write each round as in {_EXAMPLE}")
     if not rounds:
         raise InputError(f"{path.name} is empty. Put one round on each line, as in {_EXAMPLE}")
-    return pd.DataFrame(rounds, dtype=object), lambda row: f"{path.name}, line {numbers[row]}"
+    frame = pd.DataFrame(rounds, pd.Index(numbers, name=ROW), dtype=object)
+    frame.attrs["source"] = path.name
+    return frame, lambda row: f"{path.name}, line {numbers[row]}"
 
 
 class FeatureTable:
@@ -119,9 +142,18 @@ class FeatureTable:
         frame = read_table(source, required=["object"])
         self.source = source_name(frame)
         refuse(frame, "object", frame["object"].duplicated(), "has a row already. Keep one row for each object.")
+        unnamed = [name for name in frame if _UNNAMED.fullmatch(name_key(name))]
+        for name in unnamed:
+            if set(map(_whole_number, map(str, frame[name]))) not in ({*range(at, at + len(frame))} for at in (0, 1)):
+                raise InputError(
+                    f"{self.source}: column {name!r} has no name of its own. "
+                    "Name it if it is a feature, and remove it if it labels the rows."
+                )
         # By name, so that a model does not depend on the order of the columns.
-        if not (columns := sorted((name for name in frame if name != "object"), key=name_key)):
+        columns = sorted(set(frame) - {"object", *unnamed}, key=lambda name: (name_key(name), str(name)))
+        if not columns:
             raise InputError(f"{self.source} has no features. Add a column of numbers for each.")
+        self.feature_names = tuple(map(name_key, columns))
         self.features = np.stack([as_numbers(frame, name) for name in columns], axis=1)
         self.rows = {str(name): row for row, name in enumerate(frame["object"])}
 

@@ -74,6 +74,9 @@ def take_apart(model: Any) -> tuple[Any, dict[str, Tensor]]:
     tensors: dict[str, Tensor] = {}
 
     def describe(part: Any, prefix: str) -> Any:
+        if isinstance(part, Tensor):
+            tensors[name := prefix.removesuffix(".")] = part
+            return {"tensor": name}
         if isinstance(part, nn.Module):
             tensors.update(part.state_dict(prefix=prefix))
         if type(part) in _MODULES:
@@ -112,6 +115,8 @@ def load(path: str | PathLike[str], *, meaning: nn.Module | None = None, encoder
     def build(described: Any, prefix: str) -> Any:
         if "value" in described:
             return described["value"]
+        if "tensor" in described:
+            return tensors[described["tensor"]]
         if "custom" in described:
             if meaning is None:
                 raise InputError(f"{path} holds the weights of your own {described['custom']}. Pass one as meaning=.")

@@ -80,7 +80,7 @@ def train(
         objective: "likelihood" of the target, or the "reward" of sampled guesses, which is all that is then seen.
         shrinkage: the weight of a penalty that keeps the truest object's meaning away from 0 and 1. Without it, a word
             that has once become fully true of two kinds of object gets no gradient to tell them apart.
-        validation: rounds on which the best checkpoint is chosen. By default, some of the corpus are held out.
+        validation: rounds on which the best checkpoint is chosen. By default, those of `corpus.hold_out`.
         checkpoint: a folder for the run's progress. The same call then resumes where it was interrupted.
         architecture: for a new built-in meaning, `unit`, `word_vectors`, `width`, `embedding` and `dropout`.
     """
@@ -127,7 +127,8 @@ def train(
         score,
         run.checkpoint(listener, corpus.digest(), validation.digest(), objective, str(shrinkage)),
     )
-    return replace(listener, history=history)
+    earlier = [meaning.trained_on] if isinstance(meaning, NeuralListener) and meaning.trained_on is not None else []
+    return replace(listener, history=history, trained_on=torch.cat([corpus.fingerprints, *earlier]).unique())
 
 
 def learn_alternatives(source: str, corpus: Corpus, **speaker: Any) -> Alternatives:

@@ -38,7 +38,7 @@ def test_evaluate(model, file, tmp_path):
         "evaluate", model, file, "--split", "test", "--by", "Condition", "--out", tmp_path / "out"
     )
     summary, predictions = (pd.read_csv(tmp_path / "out" / name) for name in ("summary.csv", "predictions.csv"))
-    assert summary["condition"].tolist() == ["all", "'=of 2", "'=of 3", "'=of 4"]
+    assert summary["condition"].tolist() == ["all", "'=of 2", "'=of 3", "'=of 4", "(not trained on)"]
     assert summary.loc[0, ["rounds", "L1"]].tolist() == [len(predictions), pytest.approx(predictions["L1"].mean())]
     assert set(predictions["split"]) == {"test"}
 
@@ -90,3 +90,38 @@ def test_train_resumes_and_fine_tunes(file, tmp_path, monkeypatch):
 def test_reduced_analyses_meet_their_requirements(real_data, run_analysis, study, tmp_path):
     run_analysis(study, "--reduced", "--out", tmp_path)
     assert (pd.read_csv(tmp_path / "results.csv")["verdict"] == "ok").sum() > 40
+
+
+def test_predictions_leave_out_other_columns(model, tmp_path):
+    (file := tmp_path / "c.csv").write_text(
+        "utterance,objects,target,split,email,age,count\nred,red|blue,0,train,a@b.org,20,1\n"
+        "blue,red|blue,blue,test,a@b.org,30,2\n"
+    )
+    run("evaluate", model, file, "--by", "age", "--out", tmp_path / "out")
+    written = pd.read_csv(tmp_path / "out" / "predictions.csv")
+    described = {"row": 3, "utterance": "blue", "objects": "red|blue", "target": 1, "split": "test", "age": 30}
+    assert list(written) == [*described, "L0", "L0_target", "L1", "L1_target", "trained_on"]
+    assert written[list(described)].to_dict("records") == [described] * 2
+
+
+def test_spellings_of_a_condition_are_one_group(model, rounds, tmp_path):
+    conditions = [{"condition": each} for each in ("far", "Far", "far ", "none", "all", "", None)] + [{}]
+    (file := tmp_path / "c.jsonl").write_text("\n".join(json.dumps(rounds[0] | each) for each in conditions))
+    run("evaluate", model, file, "--out", tmp_path / "out")
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv", index_col=0)
+    assert summary["rounds"].to_dict() == {"all": 8, "far": 3, "none": 1, "condition = all": 1, "(missing)": 3}
+
+
+def test_evaluate_says_how_many_rounds_were_trained_on(model, rounds, tmp_path):
+    (file := tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, rounds)))
+    assert "trained on 180 of the 200 rounds" in " ".join(run("evaluate", model, file).split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("splits", [[{}] * 2, [{"split": "train"}, {"split": "dev"}]], ids=["closed", "own split"])
+def test_a_score_on_training_rounds_is_not_called_held_out(rounds, splits, tmp_path):
+    (file := tmp_path / "c.jsonl").write_text("\n".join(json.dumps(a | b) for a in rounds[:3] for b in splits))
+    said = run("train", file, "--level", "L0", "--alternatives", "observed", "--steps", 2, "--out", tmp_path / "out")
+    for text in (said, (tmp_path / "out" / "report.html").read_text(encoding="utf-8")):
+        assert "The model was trained on" in text
+        assert "held-out" not in text.lower()

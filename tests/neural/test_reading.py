@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from rsa_pyro import InputError, neural
+from rsa_pyro.errors import TooLargeError
 from rsa_pyro.neural.word_vectors import read_word_vectors
 
 CLEAN = (
@@ -107,3 +108,48 @@ def test_word_vectors(write):
 def test_bad_word_vectors(write, text, message):
     with pytest.raises(InputError, match=message):
         read_word_vectors(write("v.txt", text), ["red"])
+
+
+@pytest.mark.parametrize("header", ["", "Unnamed: 0", "...1"])
+def test_row_numbers_are_no_feature(write, header):
+    table = neural.FeatureTable(write("f.csv", f"{header},legs,object\n0,3,stool\n1,4,chair\n"))
+    assert table(["chair", "stool"]).tolist() == [[4], [3]]
+    with pytest.raises(InputError, match="has no name"):
+        neural.FeatureTable(write("g.csv", f"{header},legs,object\n7,3,stool\n2,4,chair\n"))
+
+
+def test_a_saved_model_refuses_other_features(tmp_path):
+    table = pd.DataFrame({"object": ["stool", "chair"], "height": [0.5, 1], "legs": [3, 4]})
+    corpus = neural.Corpus.of(["low", "high"], [["stool", "chair"]] * 2, [0, 1], encoder=neural.FeatureTable(table))
+    listener = neural.train(corpus, level="L0", alternatives=None, schedule=neural.Schedule(1))
+    neural.save(listener, tmp_path / "listener")
+    neural.save(neural.train_speaker(corpus, schedule=neural.Schedule(1)), tmp_path / "speaker")
+    same = neural.FeatureTable(table.iloc[:, ::-1].rename(columns=str.upper))
+    question = "low", ["stool", "chair"]
+    assert neural.load(tmp_path / "listener", encoder=same).interpret(*question).equals(listener.interpret(*question))
+    renamed = neural.FeatureTable(table.rename(columns={"height": "tallness"}))
+    with pytest.raises(InputError, match="'height' is missing, 'tallness' is new"):
+        neural.load(tmp_path / "listener", encoder=renamed).interpret(*question)
+    with pytest.raises(InputError, match="'height' is missing, 'tallness' is new"):
+        neural.load(tmp_path / "speaker", encoder=renamed).start(["stool"])
+    with pytest.raises(InputError, match="a row of a table with 2 features"):
+        neural.load(tmp_path / "listener").interpret("low", ["3 0.5", "4 1"])
+
+
+def test_a_count_repeats_its_round(write):
+    rows = ["red,red|blue,0,1", "blue,red|blue,1,1", "gold,gold|red,0,0"]
+    header = "utterance,objects,target,clicked"
+    counted = neural.read_corpus(write("a.csv", f"{header},Count\n{rows[0]},3\n{rows[1]},0\n{rows[2]},1\n"))
+    assert counted.digest() == neural.read_corpus(write("b.csv", "\n".join([header, *[rows[0]] * 3, rows[2]]))).digest()
+    assert counted.human_correct.tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("count", "message"),
+    [("1.5", "row 2, column 'count'"), ("null", "empty cell"), ("[1]", "row 2"), ("0", "is 0"), ("1e12", "the limit")],
+)
+def test_a_bad_count_is_refused(write, count, message):
+    with pytest.raises((InputError, TooLargeError), match=message):
+        neural.read_corpus(
+            write("c.jsonl", f'\n{{"utterance": "a", "objects": [3, 4], "target": 0, "count": {count}}}')
+        )
