@@ -80,6 +80,17 @@ def test_a_neural_listener_with_its_speaker():
     assert heard["L1"].tolist() == close([0.8978, 0.0001, 0.1021])
 
 
+def test_a_listener_that_knows_its_features_and_its_training_rounds():
+    things = pd.DataFrame({"object": ["stool", "chair"], "legs": [3, 4], "height": [0.5, 1]})
+    table, renamed = (neural.FeatureTable(each) for each in (things, things.rename(columns={"legs": "feet"})))
+    rounds = neural.Corpus.of(["low", "low"], [["chair", "stool"]] * 2, [1, 0], encoder=table)
+    predicted = neural.load(FORMATS / "features.safetensors", encoder=table).predict(rounds)
+    assert predicted["L0_target"].tolist() == close([0.5199, 0.4801])
+    assert predicted["trained_on"].tolist() == [True, False]
+    with pytest.raises(rsa.InputError, match="legs"):
+        neural.load(FORMATS / "features.safetensors", encoder=renamed).interpret("low", ["chair", "stool"])
+
+
 def test_a_listener_with_one_changed_weight_is_refused(tmp_path):
     content = bytearray((FORMATS / "listener.safetensors").read_bytes())
     content[-2] ^= 1

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
+import torch
 
 from rsa_pyro.neural.corpus import Corpus
 from rsa_pyro.neural.listener import LEVELS
@@ -34,7 +35,7 @@ def learning_curves(
 
     A seed's regimes share their sample of the corpus, first weights and test alternatives, and the alternatives are
     learned from that sample alone. Checkpoints are chosen on `validation`, by default held out from the corpus
-    before sampling. Further options go to `train`.
+    before sampling. `trained_on` counts the test rounds of which the sample has a copy. Further options go to `train`.
     """
     if validation is None:
         corpus, validation = corpus.hold_out()
@@ -44,6 +45,7 @@ def learning_curves(
     runs, rows = list(product(sizes, seeds)), []
     for done, (size, seed) in enumerate(runs, 1):
         sample = corpus.sample(size, seed=seed)
+        seen = int(torch.isin(test.fingerprints, sample.fingerprints).sum())
         shared: dict[str, Any] = {"validation": validation, "seed": seed, "schedule": schedule or Schedule()}
         literal = train(sample, level="L0", alternatives=None, **shared, **training)
         for name in sources:
@@ -56,7 +58,7 @@ def learning_curves(
                     with seeded(seed, "test"):
                         drawn = listeners[trained].draw_alternatives(test.contexts)
                 answers = listeners[trained].answer(test.utterances, test.contexts, drawn if tested == "L1" else None)
-                rows.append((size, seed, name, regime, test.credit(answers).mean()))
+                rows.append((size, seed, name, regime, test.credit(answers).mean(), seen))
         if progress:
             progress("Learning curves", done, len(runs))
-    return pd.DataFrame(rows, columns=["rounds", "seed", "alternatives", "regime", "accuracy"])
+    return pd.DataFrame(rows, columns=["rounds", "seed", "alternatives", "regime", "accuracy", "trained_on"])

@@ -76,13 +76,10 @@ def plot_learning_curves(curves: pd.DataFrame) -> Figure:
 
 @styled()
 def plot_history(history: pd.DataFrame) -> Figure:
-    """A listener's `loss` and held-out `score` at each `step` at which it was checked."""
+    """A listener's `loss` and validation `score` at each `step` at which it was checked."""
     figure = new_figure(8, 3)
     left, right = figure.subplots(1, 2)
-    for axes, column, title in (
-        (left, "loss", "Training loss"),
-        (right, "score", "Held-out probability of the target"),
-    ):
+    for axes, column, title in ((left, "loss", "Training loss"), (right, "score", "Validation: P(target)")):
         sns.lineplot(history, x="step", y=column, marker="o", ax=axes)
         axes.set(title=title, xlabel="Step", ylabel="")
     kept = history.iloc[::-1].nlargest(1, "score")

@@ -39,6 +39,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
     # Otherwise each title measures its axes' ticks again, to find its place.
     "axes.titley": 1.0,
     "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in _INSTALLED)],

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import pandas as pd
-from matplotlib.text import Text
 
 from rsa_pyro.data.text import counted
 from rsa_pyro.neural import Corpus, NeuralListener, color_meanings
@@ -29,11 +28,7 @@ def training_page(
         or "These rounds also chose the checkpoint, so the figures are a little high. "
         "For one to publish, run rsa-pyro neural evaluate on rounds that training never saw."
     )
-    history = plot_history(pd.DataFrame(listener.history))
-    if caution:
-        for text in history.findobj(Text):
-            text.set_text(text.get_text().replace("Held-out probability", "Probability"))
-    page.section("Training").figure(history, "The weights at the star were kept.")
+    page.section("Training").figure(plot_history(pd.DataFrame(listener.history)), "The weights at the star were kept.")
     if listener.space == Space(is_color=True, shape=[3]):
         commonest = pd.Series(corpus.utterances).str.lower().value_counts().index[:_SHOWN]
         page.section("Meanings").figure(

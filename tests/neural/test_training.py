@@ -180,6 +180,7 @@ def test_learning_curves_cover_every_regime(corpus, unseen):
     curves = neural.learning_curves(
         corpus, unseen, sizes=[4, 40], seeds=[0], alternatives=["observed"], schedule=Schedule(25, 32, 0.03), **SMALL
     )
+    assert not curves["trained_on"].any()
     table = curves.pivot(index="rounds", columns="regime", values="accuracy")
     assert list(table) == ["L0-trained L0", "L0-trained L1", "L1-trained L1"]
     assert (table.loc[40] > table.loc[4]).all()
