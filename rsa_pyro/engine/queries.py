@@ -26,13 +26,17 @@ def jit(model: Callable[Arguments, Answer], *, compile: bool = False) -> Callabl
 
     `model` returns a table, an agent or a tensor, or a tuple, list or dict of them. Its float and tensor arguments may
     change freely. Each new tensor shape, integer or text makes a new recording, and everything else that the model
-    reads is fixed when it is recorded. A call that needs gradients goes to `model` itself.
+    reads is fixed when it is recorded. A call that needs gradients, or is made inside `fit`, `vmap` or another
+    `jit`, goes to `model` itself.
     `compile` turns each recording into machine code, which takes seconds.
     """
     recordings: dict[tuple[Any, ...], tuple[Program, Rebuild]] = {}
 
     @wraps(model)
     def quick(*args: Any, **named: Any) -> Any:
+        # An outer recording, such as a fit's, cannot see into machine code, and would take its answer as a constant.
+        if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+            return model(*args, **named)
         key: tuple[Any, ...] = tuple(named)
         tensors = []
         for value in (*args, *named.values()):

@@ -15,6 +15,19 @@ def listener(alpha, shape=2.0, depth=1):
 
 
 @pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_outer_recording_or_transform_sees_the_model(compile):
+    def chance(alpha, agent=listener):
+        return agent(alpha).tensor
+
+    inner = rsa.jit(listener, compile=compile)
+    inner(1.0)
+    outer, alphas = rsa.jit(lambda alpha: chance(alpha, inner)), torch.tensor([1.0, 4.0, 8.0], dtype=torch.float64)
+    expected = torch.stack([chance(alpha) for alpha in alphas])
+    assert_close(torch.stack([outer(alpha) for alpha in alphas]), expected)
+    assert_close(torch.vmap(lambda alpha: chance(alpha, inner))(alphas), expected)
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_later_calls_give_the_same_agent_without_running_the_model(compile):
     calls = []
     quick = rsa.jit(lambda *args: calls.append(args) or listener(*args), compile=compile)
