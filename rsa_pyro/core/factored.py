@@ -23,6 +23,7 @@ from rsa_pyro.core.checks import everywhere, may_need_gradient
 from rsa_pyro.core.scaled import Scaled
 
 _FEWEST_ENTRIES = 2**20  # Below this, the extra steps cost more than they save.
+_MOST_FACTORS = 12  # Each level of a recursion adds some.
 _PIECE = 2**19  # Entries in a temporary that stays in cache.
 
 
@@ -56,7 +57,7 @@ class Factored(Scaled):
     needs_gradient = False
 
     def __init__(self, factors: list[_Factor]) -> None:
-        self._factors = factors
+        self._factors = factors if len(factors) <= _MOST_FACTORS else _merged(factors)
 
     @cached_property
     def _whole(self) -> Scaled:
@@ -142,6 +143,13 @@ def _factors(numbers: Scaled) -> list[_Factor]:
     # A copy, since the product must not change with a tensor that its owner writes to later.
     weights = numbers.mantissa.clone() if numbers.scale is None else parts.value()
     return [_Factor(weights, _reach_of(logs.amin(), logs.amax()))]
+
+
+def _merged(factors: list[_Factor]) -> list[_Factor]:
+    """One factor for each shape."""
+    shapes = dict.fromkeys(factor.weights.shape for factor in factors)
+    groups = ([factor for factor in factors if factor.weights.shape == shape] for shape in shapes)
+    return [_Factor(reduce(torch.mul, [factor.weights for factor in group]), _reach(group)) for group in groups]
 
 
 def _reach_of(lowest: Tensor, highest: Tensor) -> Tensor:

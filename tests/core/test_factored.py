@@ -97,3 +97,15 @@ def test_a_large_model_is_played_for_many_alphas_at_once():
     expected = torch.stack([answer({"alpha": alpha})["states"] for alpha in alphas])
     torch.testing.assert_close(batched({"alpha": alphas})["states"], expected)
     assert len(batched.players) == 2
+
+
+def test_factors_do_not_pile_up_with_depth(monkeypatch):
+    def deep():
+        prior = rsa.prior(state, torch.tensor(PRIORS), given=item)
+        literal = rsa.LiteralListener(rsa.tabulate(TRUE, word, state, theta), hears=word, prior=prior)
+        return rsa.recurse(literal, 12, prior=prior, alpha=0.5)
+
+    kept = deep()
+    assert len(kept.numbers._factors) <= 12
+    monkeypatch.setattr("rsa_pyro.core.factored._FEWEST_ENTRIES", 2**60)
+    torch.testing.assert_close(kept.tensor, deep().tensor, rtol=1e-9, atol=0)
