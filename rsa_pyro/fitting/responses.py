@@ -67,8 +67,10 @@ class Layout:
                 raise InputError(
                     f"{locate(frame, frame.index[0])} seems to hold the column names. Remove the rows above it."
                 )
+            # The columns that we add have their names in brackets.
+            own = [column for column in frame.columns if not str(column).startswith("(")]
             raise InputError(
-                f"{self.site}: {source_name(frame)} has no column {wanted!r}. {suggest(wanted, frame.columns)} "
+                f"{self.site}: {source_name(frame)} has no column {wanted!r}. {suggest(wanted, own)} "
                 f"Add it, or map {name!r} to another column. {advice}".strip()
             )
         return found

@@ -34,6 +34,7 @@ _NUMBERS_AT_ONCE = 2**20
 _MOST_DIMENSIONS = 12
 _ROUNDS = 9
 _DEGREES = 5.0
+_PROBES, _VALLEY = 16, 5.0  # bank draws, and nats of likelihood below theirs
 _NEGLIGIBLE = 20.0  # nats of likelihood below the bank's best
 
 
@@ -84,10 +85,15 @@ class Fitter:
             ess = EVIDENCE_ESS if attempt and source is not self else self.ess
             if attempt and samples:
                 self._adapt(self._linear, list(samples.values()), attempt, ess)
+            accepted = {}
             for at, each in list(samples.items()):
                 found[at] = each.posterior("adapted" if attempt else "shared", ess)
+                if found[at]:
+                    accepted[at] = each
                 if found[at] or not each.log_weights.max() > -math.inf:
                     del samples[at]
+            for at in _across_valleys(self._linear, accepted) if attempt and accepted else ():
+                found[at] = None
         return found
 
     @cached_property
@@ -107,6 +113,20 @@ class Fitter:
             new = linear.evaluate(np.vstack([each.mean + standard @ each.scale.T for each in proposals]))
             for at, (each, proposal) in enumerate(zip(group, proposals, strict=True)):
                 each.join(proposal, new[at * size : (at + 1) * size])
+
+
+def _across_valleys(linear: Linear, samples: dict[int, _Sample]) -> list[int]:
+    """Those with a valley between their mean and one of the bank's best draws, which may lead to another mode.
+
+    The weights of a proposal that has lost a mode look as good as any.
+    """
+    keys, step, doubtful = list(samples), max(1, _NUMBERS_AT_ONCE // (_PROBES * linear.size)), []
+    for group in (keys[start : start + step] for start in range(0, len(keys), step)):
+        middles = linear.evaluate(np.vstack([samples[at].halfway_to_the_best() for at in group]))
+        for position, at in enumerate(group):
+            if samples[at].dips(middles[position * _PROBES : (position + 1) * _PROBES]):
+                doubtful.append(at)
+    return doubtful
 
 
 def _student_points(dimension: int, doublings: int, seed: list[int]) -> np.ndarray:
@@ -170,6 +190,17 @@ class _Sample:
         )
         likelihood = np.concatenate([self._in_bank, log_likelihood(new.coefficients, self._statistics).numpy()])
         self.log_weights = log_prior + likelihood - mixture
+
+    @cached_property
+    def _best(self) -> np.ndarray:
+        return np.argpartition(self._in_bank, -_PROBES)[-_PROBES:]
+
+    def halfway_to_the_best(self) -> np.ndarray:
+        return (self._bank.points[self._kept[self._best]] + _normalized(self.log_weights)[0] @ self.points) / 2
+
+    def dips(self, halfway: Points) -> bool:
+        heights = log_likelihood(halfway.coefficients, self._statistics).numpy()
+        return bool((heights < self._in_bank[self._best] - _VALLEY).any())
 
     def posterior(self, method: str, least_ess: float) -> Posterior | None:
         weights, log_evidence, ess = _normalized(self.log_weights)

@@ -282,6 +282,8 @@ def _expand(
     """Rows that the model does not score, such as measured salience, are kept once."""
     if not scored.any():
         return frame
+    if PARTICIPANT in frame and not (unnamed := frame[PARTICIPANT].isna() | (frame[PARTICIPANT] == ""))[scored].all():
+        refuse(frame, PARTICIPANT, unnamed & scored, "does not say whose list the row is in. Fill it in.")
     lists = pd.factorize(frame[PARTICIPANT][scored])[0] if PARTICIPANT in frame else np.zeros(len(counts), dtype=int)
     lists = lists - lists.min()
     size = int(counts.sum()) * (1 if participants is None else -(-participants // (int(lists.max()) + 1)))

@@ -236,3 +236,23 @@ def test_varying_parameters_are_recovered():
     assert list(summary.index) == ["p", "p_sd", "p_z"]
     assert (summary["coverage_95"] > 0.8).all()
     assert (summary["calibration_p"] > 0.001).all()
+
+
+@pytest.mark.slow
+def test_a_posterior_keeps_both_of_its_modes():
+    four = rsa.Variable("item", list("abcd"))
+
+    def squared(trials):
+        sign_free = pyro.sample("a", dist.Uniform(-1.0, 1.0))
+        others = [pyro.sample(name, dist.Uniform(0.0, 1.0)) for name in "bcd"]
+        rsa.observe("r", rsa.tabulate(torch.stack([sign_free**2, *others], -1), four), trials, rsa.Slider(0.1))
+
+    recovery = rsa.recover(squared, pd.DataFrame({"item": list(four)}), participants=300, data_sets=12)
+    estimates = recovery.estimates.query("parameter == 'a'")
+    # By symmetry every mean is 0. One mode alone would put it many sds away.
+    assert len(estimates) == 12 and (estimates["mean"].abs() < 0.3 * estimates["sd"]).all()
+
+
+def test_a_design_row_in_nobodys_list_is_refused():
+    with pytest.raises(rsa.InputError, match="index 1, column 'participant'"):
+        rsa.simulate(pooled, items(1).assign(participant=["A", "", "B"]), participants=4)

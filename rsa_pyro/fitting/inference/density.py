@@ -303,7 +303,9 @@ class Density:
             except RSAError:
                 raise
             except (ValueError, torch.linalg.LinAlgError) as error:
-                raise ModelError(f"The model fails at {self._describe(point)}: {error}") from error
+                raise ModelError(
+                    f"The model fails at {self._describe(point)}. If such values make no sense, narrow the priors. {error}"
+                ) from error
         name = max(totals, key=lambda name: (not totals[name] < inf, totals[name] == -inf))
         if totals[name] == -inf:
             raise ModelError(
