@@ -1,5 +1,6 @@
 """Evaluate a function that was written for one input on many inputs."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 
 import torch
@@ -9,12 +10,14 @@ from rsa_pyro.core.allocation import keep_freed_memory
 from rsa_pyro.engine.batch_last import Player
 from rsa_pyro.engine.program import compile_seconds, trace
 from rsa_pyro.engine.tape import record
-from rsa_pyro.engine.workers import run_jobs
+from rsa_pyro.engine.workers import cores, run_jobs
 
 MOST_RECORDINGS = 8
 CHUNK_ELEMENTS = 2**18  # of the largest temporary: enough to hide the cost of a call, few enough to stay in cache
 SHORTEST_ROW = 16  # shorter rows waste the vector units, so cache yields to this
 MOST_ELEMENTS = 2**21  # and this to the allocator: glibc maps a block of over 32 MB afresh each time, which is slow
+THREADED_STEP = 4000  # elements in an average step, below which threads would only queue for the interpreter
+MOST_THREADS = 4  # and more would do so anyway
 COMPILED_ROW = 8  # one vector of float64
 SECONDS_SAVED_PER_ELEMENT = 4e-10  # by compiling
 
@@ -122,11 +125,24 @@ def _play(player: Player, inputs: list[Tensor]) -> tuple[list[Tensor], Tensor]:
     if size <= chunk:
         return player(*inputs)
     gathered: list[Tensor] = []
-    for start in range(0, size, chunk):
+    allocating = threading.Lock()
+
+    def job(start: int) -> Iterator[int]:
         outputs, holds = player(*(x[start : start + chunk] for x in inputs))
-        gathered = gathered or [part.new_empty(size, *part.shape[1:]) for part in (*outputs, holds)]
+        with allocating:
+            if not gathered:
+                gathered.extend(part.new_empty(size, *part.shape[1:]) for part in (*outputs, holds))
         for whole, part in zip(gathered, (*outputs, holds), strict=True):
             whole[start : start + chunk] = part
+        yield 1
+
+    jobs = [job(start) for start in range(0, size, chunk)]
+    is_heavy = player.work * chunk > THREADED_STEP * len(player.tape.steps)
+    if cores() > 1 and is_heavy and player.device.type == "cpu" and not player.random:
+        run_jobs(jobs, min(cores(), MOST_THREADS))
+    else:
+        for each in jobs:
+            next(each)
     return gathered[:-1], gathered[-1]
 
 
@@ -147,6 +163,6 @@ def _play_compiled(
         chunks[start] = [*outputs, holds]
         yield 1
 
-    run_jobs([job(start) for start in starts], torch.get_num_threads(), lambda work: None)
+    run_jobs([job(start) for start in starts], cores(), flush_denormals=True)
     *outputs, holds = (torch.cat(parts)[:size] for parts in zip(*(chunks[start] for start in starts), strict=True))
     return outputs, holds

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from rsa_pyro.data.table import source_name
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.fitting import inference, recording, storage
 from rsa_pyro.fitting.cut import is_cut
 from rsa_pyro.fitting.identity import fitted_units
@@ -23,6 +24,7 @@ TABLE = "table_"
 _PILED = 0.15
 
 
+@one_thread()
 def assemble(run: Run, draws: inference.Draws, *, seed: int, settings: Mapping[str, Any]) -> Fit:
     """Work out at once whatever needs the model, so that a later change to it cannot reach the fit."""
     problem, posterior = run.problem, dict(draws.values)

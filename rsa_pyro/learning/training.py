@@ -127,7 +127,7 @@ def train(
     advance(0)
     path = trainer.prepare(compile)
     advance(0)
-    run_jobs([trainer.train_block(block) for block in range(trainer.blocks)], workers, advance)
+    run_jobs([trainer.train_block(block) for block in range(trainer.blocks)], workers, advance, flush_denormals=True)
     curves = {name: values[..., :runs] for name, values in trainer.curves.items()}
     parameters = stacked.constrained({name: values[..., :runs] for name, values in trainer.final.items()})
     return Training(game, parameters, trainer.reward[:, :runs], curves, path)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -14,12 +15,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.errors import ConvergenceError, InputError
 from rsa_pyro.neural.randomness import seeded
 from rsa_pyro.neural.storage import read_file, take_apart, within, write_file
 from rsa_pyro.options import require_count, require_number
 from rsa_pyro.progress import Progress
 
+_LARGE_NETWORK = 2_000_000  # parameters, from which operations are long enough to share among threads
 _LARGEST_GRADIENT = 5.0
 _LEAST_STEPS = 200
 _EPOCHS = 8
@@ -85,30 +88,31 @@ class Run:
                 return np.array_split(torch.randperm(rounds).numpy(), batches)
 
         losses = []
-        for step in range(int(history[-1]["step"]) if history else 0, steps):
-            optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(1, 2 * (1 - step / steps))
-            module.train()
-            with seeded(self.seed, self.name, step), torch.enable_grad():
-                value = loss(shuffled(step // batches)[step % batches])
-                optimizer.zero_grad()
-                value.backward()
-            if not nn.utils.clip_grad_norm_(parameters, _LARGEST_GRADIENT, foreach=True).isfinite():
-                raise ConvergenceError(
-                    f"The {self.name}'s gradient is not finite at step {step}. Lower the learning rate."
-                )
-            optimizer.step()
-            losses.append(value.item())
-            if (step + 1) % between_checks == 0 or step + 1 == steps:
-                module.eval()
-                with seeded(self.seed, "score"), torch.no_grad():
-                    history.append({"step": step + 1, "loss": float(np.mean(losses)), "score": score()})
-                losses.clear()
-                if not best or history[-1]["score"] >= max(check["score"] for check in history):
-                    best = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-                if checkpoint:
-                    _save(checkpoint, module, optimizer, history, best)
-            if self.progress:
-                self.progress(f"Training the {self.name}", step + 1, steps)
+        with one_thread() if sum(map(Tensor.numel, module.parameters())) < _LARGE_NETWORK else nullcontext():
+            for step in range(int(history[-1]["step"]) if history else 0, steps):
+                optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(1, 2 * (1 - step / steps))
+                module.train()
+                with seeded(self.seed, self.name, step), torch.enable_grad():
+                    value = loss(shuffled(step // batches)[step % batches])
+                    optimizer.zero_grad()
+                    value.backward()
+                if not nn.utils.clip_grad_norm_(parameters, _LARGEST_GRADIENT, foreach=True).isfinite():
+                    raise ConvergenceError(
+                        f"The {self.name}'s gradient is not finite at step {step}. Lower the learning rate."
+                    )
+                optimizer.step()
+                losses.append(value.item())
+                if (step + 1) % between_checks == 0 or step + 1 == steps:
+                    module.eval()
+                    with seeded(self.seed, "score"), torch.no_grad():
+                        history.append({"step": step + 1, "loss": float(np.mean(losses)), "score": score()})
+                    losses.clear()
+                    if not best or history[-1]["score"] >= max(check["score"] for check in history):
+                        best = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+                    if checkpoint:
+                        _save(checkpoint, module, optimizer, history, best)
+                if self.progress:
+                    self.progress(f"Training the {self.name}", step + 1, steps)
         module.load_state_dict(best)
         module.eval().zero_grad()
         return history

@@ -17,6 +17,7 @@ import torch
 
 from rsa_pyro.data.stored import file_checksum
 from rsa_pyro.engine.draws import torch_stream
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.errors import InputError, RSAError
 
 FORMAT_VERSION = 1
@@ -44,13 +45,9 @@ def plain(values: Any, what: str) -> Any:
 
 
 def on_one_thread(task: Callable[[], Any]) -> Any:
-    """The order of sums, and so the result, is then the same whatever the number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+    """For a task that has one core to itself, beside others like it."""
+    with one_thread(alone=True):
         return task()
-    finally:
-        torch.set_num_threads(threads)
 
 
 def run_cell(job: Job, settings: Mapping[str, Any], expected: Mapping[str, str]) -> Rows:

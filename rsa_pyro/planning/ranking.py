@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rsa_pyro.data.table import find_column
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.errors import InputError, suggest
 from rsa_pyro.fitting.labels import distinct
 from rsa_pyro.fitting.model import Data, Tables
@@ -86,6 +87,7 @@ def design(
     return rank(read_studies(models, candidates, priors, fix, vary, columns), by, participants, seed, progress)
 
 
+@one_thread()
 def rank(
     studies: Mapping[str, Study], by: str | Sequence[str], participants: int, seed: int, progress: Progress | None
 ) -> Ranking:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import stats
 
 from rsa_pyro.data.memory import require_memory
 from rsa_pyro.data.text import counted
+from rsa_pyro.engine.workers import cores, one_thread
 from rsa_pyro.errors import InputError
 from rsa_pyro.fitting.model import Data
 from rsa_pyro.fitting.parameters import Prior, require_parameters
@@ -184,6 +184,7 @@ def recover(
     return recover_studies(studies, participants, data_sets, true or {}, seed, progress)
 
 
+@one_thread()
 def recover_studies(
     studies: Mapping[str, Study],
     participants: int | None,
@@ -248,7 +249,7 @@ def recover_studies(
                             yield partial(on_one_thread, fitter.full_fit(source, block[at], own[at]))
             notes.extend(f"{name}: " * (len(fitters) > 1) + note for note in departures(source.study, shares))
 
-    with closing(on_cores(full_fits(), torch.get_num_threads())) as posteriors:
+    with closing(on_cores(full_fits(), cores())) as posteriors:
         for posterior in posteriors:
             keep(*in_full.popleft(), posterior)
     estimates = [_estimates(name, expanded[name], list(truths[name]), own) for name, own in found.items() if own]

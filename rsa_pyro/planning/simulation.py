@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.fitting.api import AnyModel
 from rsa_pyro.fitting.likelihoods import Choice
 from rsa_pyro.fitting.model import Data, Tables
@@ -72,6 +73,7 @@ def simulate(
     return simulate_study(study, participants, seed)
 
 
+@one_thread()
 def simulate_study(study: Study, participants: int | None, seed: int) -> Simulation:
     seed = require_seed(seed)
     study = study.expanded(participants)

@@ -14,7 +14,7 @@ from torch.distributions import Bernoulli
 
 from rsa_pyro.engine.batching import Batched
 from rsa_pyro.engine.draws import torch_stream
-from rsa_pyro.engine.workers import resolve_device
+from rsa_pyro.engine.workers import one_thread, resolve_device
 from rsa_pyro.errors import ModelError, RSAError
 from rsa_pyro.fitting.inference.discrete import Enumeration
 from rsa_pyro.fitting.inference.layout import Layout, Reader, changing_sites
@@ -35,11 +35,11 @@ FAR_IN_THE_TAILS = 10.0  # nats of prior density below the least likely of many 
 
 @contextmanager
 def isolated(seed: int | None = None, *, validate: bool = True) -> Iterator[None]:
-    """Float64 by default and, given a seed, a random stream of its own. All is put back afterwards."""
+    """Float64 by default, `one_thread` and, given a seed, a random stream of its own. All is put back afterwards."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with pyro.validation_enabled(validate), torch_stream(seed):
+        with pyro.validation_enabled(validate), torch_stream(seed), one_thread():
             yield
     finally:
         torch.set_default_dtype(before)
@@ -303,9 +303,8 @@ class Density:
             except RSAError:
                 raise
             except (ValueError, torch.linalg.LinAlgError) as error:
-                raise ModelError(
-                    f"The model fails at {self._describe(point)}. If such values make no sense, narrow the priors. {error}"
-                ) from error
+                advice = "If such values make no sense, narrow the priors."
+                raise ModelError(f"The model fails at {self._describe(point)}. {advice} {error}") from error
         name = max(totals, key=lambda name: (not totals[name] < inf, totals[name] == -inf))
         if totals[name] == -inf:
             raise ModelError(
