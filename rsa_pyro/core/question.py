@@ -34,7 +34,7 @@ class Question(Variable):
         used, answers = evaluate(project, self.about, f"The question {label!r}")
         codes: dict[Any, int] = {}
         coded = np.array([codes.setdefault(as_label(answer), len(codes)) for answer in answers.flat])
-        coded = coded.reshape(answers.shape).transpose(np.argsort([self.about.index(axis) for axis in used]))
+        coded = coded.reshape(answers.shape).transpose(np.argsort([self.about.index(axis) for axis in used]).tolist())
         coded = coded.reshape([axis.size if axis in used else 1 for axis in self.about])
         return np.broadcast_to(coded, [axis.size for axis in self.about])
 

@@ -91,7 +91,7 @@ def evaluate(function: Callable[..., Any], variables: Axes, owner: str) -> tuple
     grids = []
     for variable in arguments:
         own, labels = variable.lookup
-        labels = labels.transpose(np.argsort([used.index(axis) for axis in own]))
+        labels = labels.transpose(np.argsort([used.index(axis) for axis in own]).tolist())
         grids.append(labels.reshape([axis.size if axis in own else 1 for axis in used]))
     real = ~axes.padding(used)
     results = np.full(real.shape, None, dtype=object)

@@ -175,7 +175,9 @@ def train_speaker(
         # Only what it could say: on a small corpus, a speaker that had learned nothing would do best on new words.
         batches = np.array_split(sayable, len(sayable) // 1024 + 1)
         return float(
-            torch.cat([speaker(validation.utterances[rows], validation_targets[rows]) for rows in batches]).mean()
+            torch.cat(
+                [speaker(validation.utterances[rows], validation_targets[rows.tolist()]) for rows in batches]
+            ).mean()
         )
 
     known = np.array([not vocabulary.unknown(text) for text in validation.utterances])

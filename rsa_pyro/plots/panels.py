@@ -21,7 +21,8 @@ def panels(count: int, *, width: float, height: float, columns: int = 3) -> tupl
 
 def bin_edges(values: ArrayLike, count: int, *, trim: float = 0) -> np.ndarray:
     """Equal bins over the finite values, without the share `trim` at each end. A constant gets bins around it."""
-    finite = np.extract(np.isfinite(values), values)
+    numbers = np.asarray(values)
+    finite = numbers[np.isfinite(numbers)]
     low, high = np.quantile(finite, [trim, 1 - trim]) if finite.size else (0, 0)
     margin = 0 if high - low > 1e-9 * abs(high) else 0.05 * (abs(high) or 1)
     return np.linspace(low - margin, high + margin, count + 1)
