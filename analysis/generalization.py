@@ -115,7 +115,8 @@ def worked_example(study: Study) -> None:
 def generics(study: Study, data: Tessler2019) -> None:
     # The authors matched categories with their letter case, which leaves out five ratings that we would use.
     priors = data.generics_priors
-    priors = priors.assign(category=priors["category"].where(priors["category"].isin(data.generics["category"]), ""))
+    is_judged = priors["category"].isin(data.generics["category"])
+    priors = priors.assign(category=priors["category"].where(is_judged, "other"))
     own = Experiment(study, "generics", data.generics, priors)
     own.count(1405, 2880)
 
