@@ -2,7 +2,7 @@
 
 Each measurement is a fresh process. The Python time leaves out imports; the command's is the whole wait, with
 start-up, reading, leave-one-out, checks, figures and files. Memory is the larger of the two peaks. A job that takes
-over two minutes is stopped, and shown as inf.
+over five minutes is stopped, and shown as inf.
 
     python benchmarks/everything.py [WORD ...]    only the jobs whose names hold one of the words
 """
@@ -29,7 +29,7 @@ import rsa_pyro as rsa
 from rsa_pyro.learning import Experiment
 from rsa_pyro.suite import MODELS, ReferenceGame
 
-MOST_SECONDS = 120
+MOST_SECONDS = 300
 COLOURS, SHAPES = ["red", "blue", "green", "gold", "gray", "purple"], ["circle", "square", "star", "cross"]
 OWN_MODEL = str(Path(__file__).resolve().parents[1] / "models" / "price_estimates.py")
 RIVALS = {"pragmatic": ReferenceGame(), "literal": ReferenceGame(depth=0)}
