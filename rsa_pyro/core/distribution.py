@@ -52,7 +52,7 @@ class Choice(TorchDistribution):
     def support(self) -> Any:
         return constraints.integer_interval(0, self.options - 1)
 
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Choice:
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
         return Choice(self.agent, self.given, batch_shape)
 
     def _flat(self, shape: Sequence[int]) -> tuple[Tensor, Tensor]:

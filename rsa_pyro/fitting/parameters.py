@@ -10,6 +10,7 @@ from typing import Any
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from pyro.poutine.messenger import Messenger
 
 from rsa_pyro.core import Table, Variable, tabulate
@@ -27,7 +28,7 @@ _FAMILIES = {
 }
 
 
-def parameter(name: str, prior: dist.TorchDistribution, *variables: Variable) -> Table:
+def parameter(name: str, prior: TorchDistributionMixin, *variables: Variable) -> Table:
     """A Pyro sample site with one independent draw for each value of `variables`, labelled in the results."""
     variables = as_axes(variables)
     sizes = torch.Size(variable.size for variable in variables)
@@ -114,7 +115,7 @@ class Overrides(Messenger):
             raise InputError(f"{both[0]!r} is both fixed and given a prior. Choose one.")
         self.priors = {name: parse_prior(prior) if isinstance(prior, str) else prior for name, prior in priors.items()}
         for name, prior in self.priors.items():
-            if not isinstance(prior, dist.TorchDistribution | dist.torch_distribution.TorchDistributionMixin):
+            if not isinstance(prior, dist.TorchDistribution | TorchDistributionMixin):
                 raise InputError(f"The prior of {name!r} must be a Pyro distribution, or text such as 'Normal(0, 1)'.")
         self.fixed = {name: _finite(name, value) for name, value in fixed.items()}
         self.offered: dict[str, None] = {}
