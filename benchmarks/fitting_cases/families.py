@@ -10,7 +10,7 @@ import pandas as pd
 import rsa_pyro as rsa
 from fitting_cases import Case
 from rsa_pyro import datasets
-from rsa_pyro.suite import Hyperbole, soft_meanings
+from rsa_pyro.suite import Hyperbole, soft_meanings, soft_norms
 from rsa_pyro.suite.displays import Phrases
 from rsa_pyro.suite.scenes import Scenes
 
@@ -24,7 +24,7 @@ def soft_reference(number: int) -> Case:
     scenes = Scenes(tables["trials"], phrases)
     utterance, scene = scenes.utterance, scenes.scene
     kinds = soft_meanings.word_kinds(scenes, tables["features"]) if "features" in tables else {}
-    norms = soft_meanings.rated(scenes, tables["norms"], phrases) if "norms" in tables else {}
+    norms = soft_norms.rated(scenes, tables["norms"], phrases, sparse=False) if "norms" in tables else {}
     efforts = soft_meanings.word_counts(scenes, kinds) if experiment.model.cost == "words" else {}
     if experiment.model.cost == "corpus":
         efforts = soft_meanings.corpus_efforts(scenes, tables["costs"], phrases)
