@@ -85,6 +85,7 @@ def main(words: list[str]) -> None:
                 "Whole fit, ratio": ess / whole / peer_rate,
             }
         )
+        print(*rows[-1].values(), sep="; ", file=sys.stderr)
     if not rows:
         raise SystemExit(f"No model has such a name. The models are: {'; '.join(all_cases())}.")
     print_table(rows)
