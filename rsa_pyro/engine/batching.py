@@ -13,7 +13,7 @@ from rsa_pyro.engine.tape import record
 from rsa_pyro.engine.workers import cores, run_jobs
 
 MOST_RECORDINGS = 8
-CHUNK_ELEMENTS = 2**18  # of the largest temporary: enough to hide the cost of a call, few enough to stay in cache
+CHUNK_ELEMENTS = 2**19  # of the largest temporary: enough that threads seldom queue, few enough to stay in cache
 SHORTEST_ROW = 16  # shorter rows waste the vector units, so cache yields to this
 MOST_ELEMENTS = 2**21  # and this to the allocator: glibc maps a block of over 32 MB afresh each time, which is slow
 THREADED_STEP = 4000  # elements in an average step, below which threads would only queue for the interpreter
