@@ -40,6 +40,7 @@ class _InductorWriter(Writer):
 
     def __init__(self, tape: Tape, device: torch.device) -> None:
         self._broadcast = _broadcast_slots(tape)
+        self._expansions = {step.results[0]: step.args[0] for step in tape.steps if step.op is aten.expand.default}
         self._packs: dict[tuple[torch.dtype, torch.device], tuple[int, Proxy]] = {}
         super().__init__(tape, device)
 
@@ -68,19 +69,27 @@ class _InductorWriter(Writer):
 
     def _select(self, source: Slot | Tensor, axis: int, index: Slot | Tensor) -> Proxy:
         """`gather` as a tree of selections, on one bit of the position at each level. Out of range, it gives NaN."""
-        table, positions = self.value(source), self.value(index).int()
+        table, compact = self.value(source), self._expansions.get(index, index) if isinstance(index, Slot) else index
+        positions = self.value(compact).int()
+
+        def where_it(holds: Proxy) -> Proxy:
+            # Worked out once and kept as floats, since AVX2 is slow to make a mask for floats from integers.
+            return (_stored(holds.float(), compact.shape) > 0).expand(tuple(index.shape))
+
         for other, (available, wanted) in enumerate(zip(source.shape, index.shape, strict=True)):
             if other != axis % len(source.shape) and wanted < available:
                 table = table.narrow(other, 0, wanted)
         entries, bit = [table.narrow(axis, position, 1) for position in range(source.shape[axis])], 1
         while len(entries) > 1:
-            odd = (positions & bit) != 0
+            odd = where_it((positions & bit) != 0)
             pairs = [entries[at : at + 2] for at in range(0, len(entries), 2)]
             entries, bit = (
                 [self.call(torch.where, odd, *pair[::-1]) if pair[1:] else pair[0] for pair in pairs],
                 2 * bit,
             )
-        return self.call(torch.where, (positions >= 0) & (positions < source.shape[axis]), entries[0], math.nan)
+        return self.call(
+            torch.where, where_it((positions >= 0) & (positions < source.shape[axis])), entries[0], math.nan
+        )
 
     def _running_sum(self, source: Slot, axis: int) -> Proxy:
         """`cumsum`, for which Inductor has no loop of its own on a CPU."""
