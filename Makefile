@@ -6,6 +6,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := .venv-peers/.installed
+# A process for each core, on one thread each, since torch's threads slow down greatly when they must share cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 BENCHMARKS ?= $(filter-out benchmarks/harness.py,$(wildcard benchmarks/*.py))
 
 .PHONY: run test test-3.12 quick lint bench
@@ -20,14 +22,14 @@ run: $(INSTALLED)
 	@echo "  $(CURDIR)/results/example-fit/report.html"
 
 test: lint
-	$(BIN)/pytest -ra
+	$(PYTEST) -ra
 
 # Python 3.12 gets ArviZ 1.x, whose data type differs from that of 3.11's ArviZ 0.23.
 test-3.12:
 	$(MAKE) test PYTHON=python3.12 VENV=.venv-3.12
 
 quick: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
