@@ -74,7 +74,7 @@ class _InductorWriter(Writer):
 
         def where_it(holds: Proxy) -> Proxy:
             # Worked out once and kept as floats, since AVX2 is slow to make a mask for floats from integers.
-            return (_stored(holds.float(), compact.shape) > 0).expand(tuple(index.shape))
+            return _stored(holds.float(), compact.shape).gt(0).expand(tuple(index.shape))
 
         for other, (available, wanted) in enumerate(zip(source.shape, index.shape, strict=True)):
             if other != axis % len(source.shape) and wanted < available:
