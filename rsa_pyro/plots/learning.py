@@ -108,7 +108,7 @@ def _guesses(guesses: pd.DataFrame, noun: str, axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     axes.set_xlim(0.4, guesses["state"].max() + 0.6)
     axes.xaxis.grid(False)
-    axes.legend(loc="upper left")
+    axes.legend(loc="best")
 
 
 @styled()
