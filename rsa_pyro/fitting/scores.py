@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from rsa_pyro.data.text import counted
+from rsa_pyro.engine.workers import one_thread
 from rsa_pyro.fitting.inference.draws import FEWEST_EFFECTIVE_DRAWS, LARGEST_PARETO_K, log_total, smoothed_weights
 
 
@@ -147,6 +148,7 @@ def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
         return math.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2 * size / (size - 1))
 
 
+@one_thread()
 def leave_one_out(stored: xr.Dataset, relative_ess: float) -> Score:
     """Pareto-smoothed importance sampling, once for each distinct response."""
     log_likelihood = stored["log_likelihood"].to_numpy().reshape(-1, stored.sizes["unit"])

@@ -127,9 +127,8 @@ def effective_size(log_weights: Tensor) -> Tensor:
 
 
 def log_total(logs: np.ndarray) -> float:
-    """logsumexp, for thousands of short calls: SciPy's is slow, and torch's wakes its threads for each."""
-    top = float(logs.max())
-    return top + math.log(np.exp(logs - top).sum()) if math.isfinite(top) else top
+    """SciPy's logsumexp spends far longer on its arguments than on a few thousand numbers."""
+    return float(torch.from_numpy(logs).logsumexp(0))
 
 
 def pareto_k(log_weights: Tensor) -> float:
